@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.25)
+project(steptrace VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+option(STEPTRACE_TESTS "Build the tests and benchmarks" ON)
+option(STEPTRACE_WERROR "Treat warnings as errors" OFF)
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(absl CONFIG REQUIRED)
+# Current protobuf is usable only through its own config file, which Debian's does not ship.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE REQUIRED)
+endif()
+find_package(gRPC CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(simdjson CONFIG REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
+pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+pkg_check_modules(libre2 REQUIRED IMPORTED_TARGET re2)
+pkg_check_modules(rocksdb REQUIRED IMPORTED_TARGET rocksdb)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+find_library(civetweb_LIBRARY civetweb REQUIRED)
+
+# Gives one of our own targets the include root and the warnings.
+function(steptrace_target name)
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_compile_options(${name} PRIVATE -Wall -Wextra -Wshadow -Wno-missing-field-initializers
+                                         $<$<BOOL:${STEPTRACE_WERROR}>:-Werror>)
+endfunction()
+
+foreach(part proto trace analysis agent storage collector query cli)
+  add_subdirectory(${part})
+endforeach()
+
+if(STEPTRACE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,170 @@
+#include "agent/agent.h"
+
+#include <spdlog/spdlog.h>
+
+#include "trace/flaws.h"
+#include "trace/pause.h"
+#include "trace/status.h"
+#include "trace/text.h"
+
+namespace steptrace {
+namespace {
+
+using Clock = Watcher::Clock;
+using namespace std::chrono_literals;
+
+constexpr int kStateVersion = 1;
+
+}  // namespace
+
+Agent::Agent(AgentOptions options, File claim)
+    : options_(std::move(options)),
+      claim_(std::move(claim)),
+      watcher_(options_.folders, options_.state, options_.settle) {
+  const std::string& flag = options_.identity.flags.host;
+  heartbeat_.set_host(Printable(flag.empty() ? options_.identity.default_host : flag));
+  heartbeat_.set_agent(
+      fmt::format("{}-{:06x}", heartbeat_.host(), Hash(options_.state.native()) >> 40));
+  heartbeat_.set_spool_cap_bytes(options_.spool_cap_bytes);
+}
+
+absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(AgentOptions options,
+                                                    std::shared_ptr<grpc::Channel> channel) {
+  // The ledger's paths must mean the same from whichever folder the agent is next started.
+  for (std::filesystem::path& folder : options.folders) {
+    folder = std::filesystem::absolute(folder).lexically_normal();
+  }
+  options.state = (std::filesystem::absolute(options.state) / "").lexically_normal().parent_path();
+  const std::filesystem::path state = options.state;
+  ASSIGN_OR_RETURN(File claim, ClaimFolder(state));
+  RETURN_IF_ERROR(EnsureFormat(state, "agent", kStateVersion));
+  std::unique_ptr<Agent> agent(new Agent(std::move(options), std::move(claim)));
+  ASSIGN_OR_RETURN(agent->ledger_, Ledger::Open(state / "ledger"));
+  ASSIGN_OR_RETURN(agent->spool_, Spool::Open(state / "spool", agent->options_.spool_cap_bytes,
+                                              agent->ledger_->end_batch()));
+  Agent* const self = agent.get();
+  const auto report = [self](const absl::Status& status) {
+    if (status.ok())
+      return spdlog::info("connected to the collector at {}", self->options_.collector);
+    spdlog::warn("cannot send to the collector at {}: {}. Data waits in the spool",
+                 self->options_.collector, Message(status));
+  };
+  agent->uplink_ = std::make_unique<Uplink>(
+      std::move(channel),
+      Uplink::Options{.heartbeat = [self] { return self->MakeHeartbeat(); }, .on_change = report});
+  agent->reader_ = std::jthread([self](const std::stop_token& stop) { self->ReadFiles(stop); });
+  agent->sender_ = std::jthread([self](const std::stop_token& stop) { self->SendSpool(stop); });
+  return agent;
+}
+
+// The sender may be waiting in the uplink.
+Agent::~Agent() {
+  if (uplink_) uplink_->Stop();
+}
+
+void Agent::ReadFiles(const std::stop_token& stop) {
+  Clock::duration scan_time{};
+  do {
+    const Clock::time_point start = Clock::now();
+    const std::vector<Watcher::Ready> files = watcher_.Scan(*ledger_, start);
+    scan_time = Clock::now() - start;
+    for (const Watcher::Ready& file : files) {
+      if (spool_->bytes() >= spool_->cap_bytes()) {
+        spdlog::warn("the spool is at its cap, so files wait until the collector takes some of it");
+      }
+      if (!spool_->WaitForRoom(stop)) return;
+      ReadFile(file, stop);
+    }
+    // However large the folders, listing them takes at most a twentieth of the time.
+  } while (Pause(std::max<Clock::duration>(options_.poll, 19 * scan_time), stop));
+}
+
+void Agent::ReadFile(const Watcher::Ready& ready, const std::stop_token& stop) {
+  const ListedFile& file = ready.file;
+  const std::string name = Printable(file.path.string());
+  absl::StatusOr<CaptureDraft> draft =
+      file.status.ok() ? ReadTraceFile(file.path, options_.read) : file.status;
+  const Code code = draft.status().code();
+  const bool unfinished = draft.ok() ? draft->capture.replaceable() : code == Code::kUnavailable;
+  if (unfinished && !ready.abandoned) {
+    watcher_.PutOff(file, Clock::now());
+    return;
+  }
+  const uint64_t first_batch = spool_->next_number();
+  if (code == Code::kUnimplemented || code == Code::kUnavailable) {
+    spdlog::info("skipped {}: {}", name, Message(draft.status()));
+    return ledger_->Add(file, first_batch, first_batch);
+  }
+  if (!draft.ok()) {
+    // It is tried again, since a permission or a file server can come right with no change to it.
+    if (!watcher_.PutOff(file, Clock::now())) return;
+    spdlog::warn("{}: {}", name, Message(draft.status()));
+    if (file.status.ok()) Count(pb::FLAW_FILE_FAILED);
+    return;
+  }
+
+  Identify(options_.identity, file.root, file.path, *draft);
+  const std::vector<pb::Batch> batches = EncodeCapture(*std::move(draft));
+  for (const pb::Batch& batch : batches) {
+    if (!spool_->WaitForRoom(stop)) return;
+    for (absl::Status status, last; !(status = spool_->Append(batch)).ok(); last = status) {
+      if (status != last) spdlog::warn("{}. Reading waits until that works", Message(status));
+      if (!Pause(1s, stop)) return;
+    }
+  }
+  ledger_->Add(file, first_batch, spool_->next_number());
+  const pb::Capture& capture = batches.front().capture();
+  spdlog::info("read {}: {} events of job {}", name, capture.size().events(),
+               batches.front().job());
+  for (const pb::FlawCount& flaw : capture.flaws()) {
+    spdlog::warn("{}: {} ({})", name, Describe(flaw.flaw()).description, flaw.count());
+  }
+  const std::lock_guard lock(mutex_);
+  heartbeat_.set_files_read(heartbeat_.files_read() + 1);
+}
+
+void Agent::SendSpool(const std::stop_token& stop) {
+  uint64_t next = 0;
+  while (const std::optional<uint64_t> number = spool_->WaitForBatch(next, stop)) {
+    next = *number + 1;
+    absl::StatusOr<pb::Batch> batch = spool_->Read(*number);
+    if (!batch.ok()) {
+      SetAside(*number, Message(batch.status()), true);
+      continue;
+    }
+    const uint64_t capture = batch->capture_id();
+    const auto on_receipt = [this, number, capture](const pb::Receipt& receipt) {
+      OnReceipt(*number, capture, receipt);
+    };
+    if (!uplink_->Send(*std::move(batch), on_receipt).ok()) return;
+  }
+}
+
+void Agent::OnReceipt(uint64_t number, uint64_t capture, const pb::Receipt& receipt) {
+  if (IsAccepted(receipt)) return spool_->Remove(number);
+  std::unique_lock lock(mutex_);
+  if (receipt.outcome() != pb::Receipt::OUTCOME_OUT_OF_CONTEXT) refused_captures_.insert(capture);
+  const bool read_again = !refused_captures_.contains(capture);
+  lock.unlock();
+  SetAside(number, "the collector refused it: " + Printable(receipt.message()), read_again);
+}
+
+void Agent::SetAside(uint64_t number, const std::string& why, bool read_again) {
+  if (read_again) ledger_->Forget(number);
+  spdlog::error("set aside {}: {}{}", spool_->SetAside(number).string(), why,
+                read_again ? ". Its trace is read again, if it is still there" : "");
+  Count(pb::FLAW_BATCH_SET_ASIDE);
+}
+
+void Agent::Count(pb::Flaw flaw) {
+  const std::lock_guard lock(mutex_);
+  AddFlaw(flaw, 1, *heartbeat_.mutable_flaws());
+}
+
+pb::Heartbeat Agent::MakeHeartbeat() {
+  const std::lock_guard lock(mutex_);
+  heartbeat_.set_spool_bytes(spool_->bytes());
+  return heartbeat_;
+}
+
+}  // namespace steptrace

@@ -1,0 +1,71 @@
+// Follows folders of traces, and gets every one to a collector.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/statusor.h"
+#include "agent/formats/format.h"
+#include "agent/identity.h"
+#include "agent/ledger.h"
+#include "agent/spool.h"
+#include "agent/uplink.h"
+#include "agent/watcher.h"
+#include "trace/file.h"
+
+namespace steptrace {
+
+struct AgentOptions {
+  std::filesystem::path state;
+  std::vector<std::filesystem::path> folders;
+  // Only for messages.
+  std::string collector;
+  IdentitySources identity;
+  ReadOptions read;
+  uint64_t spool_cap_bytes = uint64_t{1} << 30;
+  std::chrono::nanoseconds poll = std::chrono::milliseconds(500);
+  // How long an unfinished file must stay unchanged before it is read as it is.
+  std::chrono::nanoseconds settle = std::chrono::seconds(60);
+};
+
+// One thread reads files into the spool, and another sends the spool. Destroying the agent stops
+// both. That, or being killed, loses nothing: the next agent with that state folder carries on.
+class Agent {
+ public:
+  static absl::StatusOr<std::unique_ptr<Agent>> Start(AgentOptions options,
+                                                      std::shared_ptr<grpc::Channel> channel);
+  ~Agent();
+
+ private:
+  Agent(AgentOptions options, File claim);
+
+  void ReadFiles(const std::stop_token& stop);
+  void ReadFile(const Watcher::Ready& ready, const std::stop_token& stop);
+  void SendSpool(const std::stop_token& stop);
+  void OnReceipt(uint64_t number, uint64_t capture, const pb::Receipt& receipt);
+  void SetAside(uint64_t number, const std::string& why, bool read_again);
+  void Count(pb::Flaw flaw);
+  pb::Heartbeat MakeHeartbeat();
+
+  const AgentOptions options_;
+  const File claim_;
+  Watcher watcher_;
+  std::unique_ptr<Ledger> ledger_;
+  std::unique_ptr<Spool> spool_;
+
+  std::mutex mutex_;
+  pb::Heartbeat heartbeat_;
+  // Reading their files again would only be refused again.
+  absl::flat_hash_set<uint64_t> refused_captures_;
+
+  std::unique_ptr<Uplink> uplink_;
+  std::jthread reader_;
+  std::jthread sender_;
+};
+
+}  // namespace steptrace

@@ -1,0 +1,170 @@
+// What the events of PyTorch's profiler mean, from 2021 to today.
+#include <re2/re2.h>
+#include <simdjson.h>
+
+#include <limits>
+
+#include "agent/formats/chrome_trace.h"
+#include "agent/formats/json_repair.h"
+#include "trace/text.h"
+
+namespace steptrace {
+namespace {
+
+bool IsAnyOf(std::string_view text, std::initializer_list<std::string_view> choices) {
+  return std::ranges::find(choices, text) != choices.end();
+}
+
+std::optional<int32_t> Index(std::string_view json) {
+  const std::optional<int64_t> number = ParseInteger(Unquoted(json));
+  if (!number || *number < 0 || *number > std::numeric_limits<int32_t>::max()) return std::nullopt;
+  return static_cast<int32_t>(*number);
+}
+
+uint32_t ElementBytes(std::string_view type) {
+  if (IsAnyOf(type, {"Byte", "Char", "Bool"}) || type.starts_with("Float8")) return 1;
+  if (IsAnyOf(type, {"Half", "BFloat16", "Short"})) return 2;
+  if (IsAnyOf(type, {"Float", "Int"})) return 4;
+  if (IsAnyOf(type, {"Double", "Long", "ComplexFloat"})) return 8;
+  return 0;
+}
+
+void DescribeCollective(pb::Shape& shape) {
+  GiveMeaning("Collective name", pb::MEANING_COLLECTIVE_KIND, shape);
+  GiveMeaning("Process Group Name", pb::MEANING_COLLECTIVE_GROUP, shape);
+  GiveMeaning("Seq", pb::MEANING_COLLECTIVE_SEQUENCE, shape);
+  GiveMeaning("In msg nelems", pb::MEANING_COLLECTIVE_ELEMENTS, shape);
+  shape.set_element_bytes(ElementBytes(Unquoted(FixedArgument(shape, "dtype"))));
+}
+
+void PlaceWork(pb::Shape& shape) {
+  shape.set_gpu(Index(FixedArgument(shape, "device")).value_or(Index(shape.process()).value_or(0)));
+  std::string_view stream = Unquoted(FixedArgument(shape, "stream"));
+  if (!ParseInteger(stream)) stream = Unquoted(shape.thread());
+  if (stream.starts_with("stream ")) stream.remove_prefix(sizeof "stream");
+  shape.set_stream(std::string(stream));
+  GiveMeaning("correlation", pb::MEANING_CORRELATION, shape);
+}
+
+void InterpretHostSpan(pb::Shape& shape) {
+  constexpr std::string_view kMarker = "ProfilerStep#";
+  const std::string_view name = shape.name();
+  const auto step =
+      name.starts_with(kMarker) ? ParseInteger(name.substr(kMarker.size())) : std::nullopt;
+  if (step && *step > -kTimeLimit && *step < kTimeLimit) {
+    shape.set_role(pb::ROLE_STEP_MARKER);
+    shape.set_step(*step);
+  } else if (name.starts_with("Optimizer.step#") || name == "Optimizer.step") {
+    shape.set_role(pb::ROLE_OPTIMIZER_STEP);
+  } else if (name.starts_with("enumerate(DataLoader)") && name.ends_with("__next__")) {
+    shape.set_role(pb::ROLE_INPUT_WAIT);
+  } else if (name.starts_with("nccl:") || name.starts_with("gloo:")) {
+    shape.set_role(name.starts_with("nccl:") ? pb::ROLE_COLLECTIVE_CALL : pb::ROLE_HOST_COLLECTIVE);
+    shape.set_collective_kind(std::string(name.substr(name.find(':') + 1)));
+    DescribeCollective(shape);
+  } else {
+    shape.set_role(pb::ROLE_HOST_OP);
+  }
+}
+
+void InterpretMemorySample(pb::Shape& shape) {
+  const bool on_host = Index(FixedArgument(shape, "Device Type")) == 0;
+  const std::optional<int32_t> gpu = Index(FixedArgument(shape, "Device Id"));
+  if (!on_host && !gpu) return;
+  shape.set_role(pb::ROLE_MEMORY_SAMPLE);
+  GiveMeaning("Total Allocated", pb::MEANING_ALLOCATED_BYTES, shape);
+  // The host's allocator reserves nothing that it could report, and writes zero.
+  if (on_host) return;
+  shape.set_gpu(*gpu);
+  GiveMeaning("Total Reserved", pb::MEANING_RESERVED_BYTES, shape);
+}
+
+void Interpret(const KernelKinds& kinds, pb::Shape& shape) {
+  static const RE2 launch("Launch(Cooperative)?Kernel|GraphLaunch");
+  const std::string_view category = shape.category();
+  if (!shape.has_duration()) {
+    if (shape.name() == "[memory]" && shape.has_start()) InterpretMemorySample(shape);
+  } else if (IsAnyOf(category, {"kernel", "Kernel"})) {
+    kinds.Classify(shape);
+    PlaceWork(shape);
+    if (shape.role() == pb::ROLE_COMMUNICATION) DescribeCollective(shape);
+  } else if (IsAnyOf(category, {"gpu_memcpy", "gpu_memset", "Memcpy", "Memset"})) {
+    const bool to_device = shape.name().find("HtoD") != std::string::npos;
+    shape.set_role(to_device ? pb::ROLE_COPY_TO_DEVICE : pb::ROLE_COPY);
+    PlaceWork(shape);
+  } else if (IsAnyOf(category, {"cuda_runtime", "cuda_driver", "Runtime"})) {
+    const bool launches = RE2::PartialMatch(shape.name(), launch);
+    shape.set_role(launches ? pb::ROLE_KERNEL_LAUNCH : pb::ROLE_RUNTIME_CALL);
+    GiveMeaning("correlation", pb::MEANING_CORRELATION, shape);
+  } else if (IsAnyOf(category, {"cpu_op", "user_annotation", "Operator"})) {
+    InterpretHostSpan(shape);
+  } else if (category == "Trace") {
+    shape.set_role(pb::ROLE_PROFILER);
+  }
+}
+
+std::optional<int32_t> IndexAt(simdjson::dom::element object, const char* key) {
+  simdjson::dom::element value;
+  if (object[key].get(value) != simdjson::SUCCESS) return std::nullopt;
+  return Index(simdjson::minify(value));
+}
+
+void ReadHeader(const ChromeFile& file, CaptureDraft& draft) {
+  const auto text_of = [&](std::string_view key) {
+    const std::string_view json = file.Find(key);
+    return json.starts_with('"') ? Printable(json::StringContent(json)) : "";
+  };
+  draft.capture.set_host(text_of("host_name"));
+  draft.job = text_of("PT_PROFILER_JOB_NAME");
+
+  simdjson::dom::parser parser;
+  const auto parse = [&](std::string_view key) {
+    return parser.parse(std::string(file.Find(key)));
+  };
+  simdjson::dom::element distributed;
+  if (parse("distributedInfo").get(distributed) == simdjson::SUCCESS) {
+    if (const auto rank = IndexAt(distributed, "rank")) {
+      draft.capture.set_rank(*rank);
+      draft.capture.set_rank_source(pb::RANK_SOURCE_TRACE);
+    }
+    if (const auto size = IndexAt(distributed, "world_size")) draft.details.set_world_size(*size);
+  }
+  simdjson::dom::array devices;
+  if (parse("deviceProperties").get(devices) != simdjson::SUCCESS) return;
+  for (const simdjson::dom::element device : devices) {
+    const std::optional<int32_t> index = IndexAt(device, "id");
+    if (!index) continue;
+    pb::CaptureDetails::Gpu& gpu = *draft.details.add_gpus();
+    gpu.set_index(*index);
+    std::string_view name;
+    int64_t bytes = 0;
+    if (device["name"].get(name) == simdjson::SUCCESS) gpu.set_name(std::string(name));
+    if (device["totalGlobalMem"].get(bytes) == simdjson::SUCCESS) gpu.set_memory_bytes(bytes);
+  }
+}
+
+}  // namespace
+
+bool InterpretKineto(const ChromeFile& file, const KernelKinds& kinds, CaptureDraft& draft) {
+  bool known = !file.Find("schemaVersion").empty() || !file.Find("distributedInfo").empty();
+  for (ShapeId id = 0; id < draft.table.shape_count() && !known; ++id) {
+    known = IsAnyOf(draft.table.shape(id).category(),
+                    {"cpu_op", "user_annotation", "cuda_runtime", "kernel", "python_function",
+                     "Operator", "Runtime"});
+  }
+  if (!known) return false;
+  draft.details.set_format("kineto");
+  ReadHeader(file, draft);
+  for (ShapeId id = 0; id < draft.table.shape_count(); ++id) {
+    pb::Shape& shape = draft.table.shape(id);
+    Interpret(kinds, shape);
+    const bool on_host = shape.role() != pb::ROLE_OTHER && shape.role() != pb::ROLE_PROFILER &&
+                         !IsWork(shape.role());
+    if (shape.role() == pb::ROLE_STEP_MARKER || (on_host && draft.capture.process().empty())) {
+      draft.capture.set_process(shape.process());
+    }
+  }
+  return true;
+}
+
+}  // namespace steptrace

@@ -1,0 +1,40 @@
+// Works out whose trace a file is.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "trace/capture_encoder.h"
+
+namespace steptrace {
+
+// What some source says of a process. Any part may be missing.
+struct Identity {
+  std::string job;
+  std::optional<uint32_t> rank;
+  std::string host;
+};
+
+// Gives a variable's value, or an empty string.
+using Environment = std::function<std::string(const char* name)>;
+std::string ProcessEnvironment(const char* name);
+
+// What torchrun, Open MPI, Slurm or TF_CONFIG say.
+Identity LauncherIdentity(const Environment& environment);
+
+struct IdentitySources {
+  Identity flags;
+  Identity launcher;
+  // The host when nothing else names one.
+  std::string default_host;
+};
+
+// Settles the draft's job, rank and host: from the flags, else the trace, else the launcher, else
+// the path. Also takes a step number from the file's name. `root` is the folder in which the file
+// was found, at any depth.
+void Identify(const IdentitySources& sources, const std::filesystem::path& root,
+              const std::filesystem::path& file, CaptureDraft& draft);
+
+}  // namespace steptrace

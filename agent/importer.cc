@@ -1,0 +1,93 @@
+#include "agent/importer.h"
+
+#include <atomic>
+#include <mutex>
+#include <thread>
+
+#include "trace/status.h"
+
+namespace steptrace {
+namespace {
+
+using Report = std::function<void(const ImportResult&)>;
+
+absl::Status ImportFile(const ListedFile& file, const ImportOptions& options, Uplink& uplink,
+                        const Report& report) {
+  const auto result = std::make_shared<ImportResult>();
+  result->file = &file;
+  absl::StatusOr<CaptureDraft> draft =
+      file.status.ok() ? ReadTraceFile(file.path, options.read) : file.status;
+  if (!draft.ok()) {
+    const bool no_trace = absl::IsUnimplemented(draft.status()) || file.version.size == 0;
+    const bool skipped = no_trace && !file.named && file.status.ok();
+    result->outcome = skipped ? ImportResult::kSkipped : ImportResult::kFailed;
+    result->message = Message(draft.status());
+    report(*result);
+    return absl::OkStatus();
+  }
+  Identify(options.identity, file.root, file.path, *draft);
+  std::vector<pb::Batch> batches = EncodeCapture(*std::move(draft));
+  result->job = batches.front().job();
+  result->capture = batches.front().capture();
+  for (const pb::Batch& batch : batches) {
+    for (const pb::StepRun& run : batch.step_runs()) result->steps += run.steps_size();
+  }
+  for (pb::Batch& batch : batches) {
+    const bool last = &batch == &batches.back();
+    RETURN_IF_ERROR(
+        uplink.Send(std::move(batch), [result, last, &report](const pb::Receipt& receipt) {
+          if (result->outcome == ImportResult::kFailed ||
+              receipt.outcome() == pb::Receipt::OUTCOME_DUPLICATE) {
+            if (result->message.empty()) result->message = receipt.message();
+          } else if (receipt.outcome() == pb::Receipt::OUTCOME_STORED) {
+            result->outcome = ImportResult::kStored;
+          } else {
+            result->outcome = ImportResult::kFailed;
+            result->message = "the collector refused it: " + receipt.message();
+          }
+          if (last) report(*result);
+        }));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status ImportFiles(std::span<const ListedFile> files, const ImportOptions& options,
+                         Uplink& uplink, const Report& report) {
+  // A wrong address should not wait for the first large file to be read.
+  RETURN_IF_ERROR(uplink.Drain());
+  std::mutex mutex;
+  const Report one_at_a_time = [&](const ImportResult& result) {
+    const std::lock_guard lock(mutex);
+    report(result);
+  };
+  absl::Status status = InParallel(files.size(), options.threads, [&](size_t file) {
+    return ImportFile(files[file], options, uplink, one_at_a_time);
+  });
+  status.Update(uplink.Drain());
+  return status;
+}
+
+absl::Status InParallel(size_t count, size_t threads,
+                        const std::function<absl::Status(size_t)>& work) {
+  std::atomic<size_t> next = 0;
+  std::mutex mutex;
+  absl::Status failure;
+  const auto take_turns = [&] {
+    for (size_t item = next++; item < count; item = next++) {
+      const absl::Status status = work(item);
+      if (status.ok()) continue;
+      next = count;
+      const std::lock_guard lock(mutex);
+      failure.Update(status);
+    }
+  };
+  std::vector<std::jthread> others;
+  while (others.size() + 1 < std::min(threads, count)) others.emplace_back(take_turns);
+  take_turns();
+  others.clear();
+  return failure;
+}
+
+}  // namespace steptrace

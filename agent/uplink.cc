@@ -1,0 +1,158 @@
+#include "agent/uplink.h"
+
+#include <grpcpp/channel.h>
+#include <grpcpp/client_context.h>
+
+#include "steptrace/v1/ingest.grpc.pb.h"
+#include "trace/status.h"
+
+namespace steptrace {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+constexpr size_t kRequestBytes = size_t{256} << 10;
+constexpr auto kHeartbeatPeriod = 5s;
+
+}  // namespace
+
+// One stream, from its opening until it breaks.
+class Uplink::Session {
+ public:
+  explicit Session(Uplink& uplink) : uplink_(uplink), stub_(pb::Ingest::NewStub(uplink.channel_)) {}
+
+  absl::Status Run(const std::stop_token& stop) {
+    const std::stop_callback cancel(stop, [this] { context_.TryCancel(); });
+    stream_ = stub_->Upload(&context_);
+    std::thread reader([this] { ReadAnswers(); });
+    // The first request goes at once, even if empty, to learn the budget.
+    pb::UploadRequest request;
+    while (NextRequest(stop, request) && stream_->Write(request)) request.Clear();
+    reader.join();
+    const grpc::Status status = stream_->Finish();
+    if (status.ok()) return absl::UnavailableError("the collector ended the stream");
+    return {static_cast<Code>(status.error_code()), status.error_message()};
+  }
+
+  bool answered() const { return answered_; }
+
+ private:
+  bool NextRequest(const std::stop_token& stop, pb::UploadRequest& request) {
+    std::unique_lock lock(uplink_.mutex_);
+    const auto& pending = uplink_.pending_;
+    uplink_.changed_.wait_until(lock, stop, next_heartbeat_,
+                                [&] { return broken_ || sent_ < pending.size(); });
+    if (broken_ || stop.stop_requested()) return false;
+    for (size_t bytes = 0; sent_ < pending.size() && bytes < kRequestBytes; ++sent_) {
+      *request.add_batches() = pending[sent_].batch;
+      bytes += pending[sent_].bytes;
+    }
+    lock.unlock();
+    if (Clock::now() >= next_heartbeat_) {
+      next_heartbeat_ = Clock::now() + kHeartbeatPeriod;
+      if (uplink_.options_.heartbeat) *request.mutable_heartbeat() = uplink_.options_.heartbeat();
+    }
+    return true;
+  }
+
+  void ReadAnswers() {
+    for (pb::UploadResponse response; stream_->Read(&response);) {
+      if (!std::exchange(answered_, true) && uplink_.options_.on_change) {
+        uplink_.options_.on_change(absl::OkStatus());
+      }
+      std::unique_lock lock(uplink_.mutex_);
+      if (static_cast<size_t>(response.receipts_size()) > sent_) {
+        context_.TryCancel();
+        continue;
+      }
+      for (const pb::Receipt& receipt : response.receipts()) {
+        // Only this thread removes entries, so the first stays put while the lock is let go.
+        const Pending& first = uplink_.pending_.front();
+        lock.unlock();
+        first.on_receipt(receipt);
+        lock.lock();
+        uplink_.pending_bytes_ -= first.bytes;
+        uplink_.pending_.pop_front();
+        --sent_;
+      }
+      uplink_.budget_bytes_ = response.budget_bytes();
+      uplink_.last_answer_ = Clock::now();
+      uplink_.changed_.notify_all();
+    }
+    const std::lock_guard lock(uplink_.mutex_);
+    broken_ = true;
+    uplink_.changed_.notify_all();
+  }
+
+  Uplink& uplink_;
+  const std::unique_ptr<pb::Ingest::Stub> stub_;
+  grpc::ClientContext context_;
+  std::unique_ptr<grpc::ClientReaderWriter<pb::UploadRequest, pb::UploadResponse>> stream_;
+  Clock::time_point next_heartbeat_ = Clock::now();
+  bool answered_ = false;
+  // These two are guarded by the uplink's mutex. The first counts pending batches.
+  size_t sent_ = 0;
+  bool broken_ = false;
+};
+
+Uplink::Uplink(std::shared_ptr<grpc::Channel> channel, Options options)
+    : channel_(std::move(channel)),
+      options_(std::move(options)),
+      thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+
+void Uplink::Run(const std::stop_token& stop) {
+  constexpr auto kFirstPause = 100ms;
+  auto pause = kFirstPause;
+  std::optional<Code> reported;
+  while (true) {
+    Session session(*this);
+    const absl::Status status = session.Run(stop);
+    if (stop.stop_requested()) return;
+    if (session.answered()) {
+      pause = kFirstPause;
+      reported.reset();
+    }
+    if (std::exchange(reported, status.code()) != status.code() && options_.on_change) {
+      options_.on_change(status);
+    }
+    std::unique_lock lock(mutex_);
+    if (options_.patience && (status.code() != Code::kUnavailable || !last_answer_ ||
+                              Clock::now() - *last_answer_ > *options_.patience)) {
+      failure_ = status;
+      changed_.notify_all();
+      return;
+    }
+    changed_.wait_for(lock, stop, pause, [] { return false; });
+    pause = std::min<std::chrono::milliseconds>(2 * pause, 2s);
+  }
+}
+
+absl::Status Uplink::Send(pb::Batch batch, OnReceipt on_receipt) {
+  const size_t bytes = batch.ByteSizeLong();
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] {
+    return !failure_.ok() || pending_.empty() || pending_bytes_ + bytes <= budget_bytes_;
+  });
+  RETURN_IF_ERROR(failure_);
+  pending_.push_back({std::move(batch), bytes, std::move(on_receipt)});
+  pending_bytes_ += bytes;
+  changed_.notify_all();
+  return absl::OkStatus();
+}
+
+absl::Status Uplink::Drain() {
+  std::unique_lock lock(mutex_);
+  const auto drained = [&] { return last_answer_ && pending_.empty(); };
+  changed_.wait(lock, [&] { return !failure_.ok() || drained(); });
+  return drained() ? absl::OkStatus() : failure_;
+}
+
+void Uplink::Stop() {
+  thread_ = {};
+  const std::lock_guard lock(mutex_);
+  failure_.Update(absl::CancelledError("stopped"));
+  changed_.notify_all();
+}
+
+}  // namespace steptrace

@@ -1,0 +1,77 @@
+// Streams batches to a collector until each is answered.
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "absl/status/status.h"
+#include "steptrace/v1/ingest.pb.h"
+#include "trace/vocabulary.h"
+
+namespace grpc {
+class Channel;
+}
+
+namespace steptrace {
+
+// Whether the batch is on the collector's disk.
+inline bool IsAccepted(const pb::Receipt& receipt) {
+  return receipt.outcome() == pb::Receipt::OUTCOME_STORED ||
+         receipt.outcome() == pb::Receipt::OUTCOME_DUPLICATE;
+}
+
+// Sends in order, and again after a broken connection. Thread-safe. Its callbacks run on its own
+// threads, and must not call it.
+class Uplink {
+ public:
+  struct Options {
+    // If set, the uplink gives up when the collector refuses it, is not there at the start, or is
+    // gone for this long. If not, it tries for ever.
+    std::optional<std::chrono::seconds> patience;
+    // Asked every few seconds, if set.
+    std::function<pb::Heartbeat()> heartbeat;
+    // Told when the collector is reached, and when it cannot be, if set.
+    std::function<void(const absl::Status&)> on_change;
+  };
+  using OnReceipt = std::function<void(const pb::Receipt&)>;
+
+  Uplink(std::shared_ptr<grpc::Channel> channel, Options options);
+  // Abandons what is unanswered.
+  ~Uplink() { Stop(); }
+
+  // Waits for room in the collector's budget. Fails once the uplink has given up or been stopped.
+  absl::Status Send(pb::Batch batch, OnReceipt on_receipt);
+  // Waits until the collector has been reached and every receipt has been delivered.
+  absl::Status Drain();
+  // Makes waiting and later calls fail. No callback runs after it returns.
+  void Stop();
+
+ private:
+  class Session;
+  struct Pending {
+    pb::Batch batch;
+    size_t bytes;
+    OnReceipt on_receipt;
+  };
+
+  void Run(const std::stop_token& stop);
+
+  const std::shared_ptr<grpc::Channel> channel_;
+  const Options options_;
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::deque<Pending> pending_;
+  size_t pending_bytes_ = 0;
+  size_t budget_bytes_ = 0;
+  std::optional<std::chrono::steady_clock::time_point> last_answer_;
+  absl::Status failure_;
+  std::jthread thread_;
+};
+
+}  // namespace steptrace

@@ -1,0 +1,3 @@
+add_library(steptrace_analysis STATIC roster.cc rolling_window.cc rollup.cc)
+steptrace_target(steptrace_analysis)
+target_link_libraries(steptrace_analysis PUBLIC steptrace_trace)

@@ -1,0 +1,117 @@
+#include "analysis/roster.h"
+
+#include <algorithm>
+#include <optional>
+#include <tuple>
+
+namespace steptrace {
+namespace {
+
+bool SameProcess(const pb::Capture& a, const pb::Capture& b) {
+  return a.process() == b.process() &&
+         (a.host() == b.host() || a.host().empty() || b.host().empty());
+}
+
+// One process's captures may touch at their edges. Two processes' overlap for most of their length.
+bool Concurrent(const pb::Capture& earlier, const pb::Capture& later) {
+  const int64_t shorter =
+      std::min(earlier.end_ns() - earlier.start_ns(), later.end_ns() - later.start_ns());
+  return earlier.clock() == later.clock() && earlier.end_ns() - later.start_ns() > shorter / 2;
+}
+
+}  // namespace
+
+bool Replaces(const pb::CaptureState& richer, const pb::CaptureState& poorer) {
+  const pb::Capture& a = richer.capture();
+  const pb::Capture& b = poorer.capture();
+  // A file that was cut may have lost its rank with its end.
+  if (!b.replaceable() || a.family() != b.family() || (HasFirmRank(b) && a.rank() != b.rank())) {
+    return false;
+  }
+  return std::tuple(a.size().events(), !a.replaceable(), richer.id()) >
+         std::tuple(b.size().events(), false, poorer.id());
+}
+
+Roster::Roster(std::vector<pb::CaptureState> captures) {
+  std::erase_if(captures, [](const pb::CaptureState& state) { return state.replaced(); });
+  std::ranges::sort(captures, {}, [](const pb::CaptureState& state) {
+    return std::tuple(state.capture().clock(), state.capture().start_ns(), state.id());
+  });
+  entries_.reserve(captures.size());
+  for (pb::CaptureState& state : captures) {
+    by_id_[state.id()] = entries_.size();
+    entries_.push_back({std::move(state)});
+  }
+  AssignRanks();
+  CountAttemptsAndSteps();
+}
+
+const Roster::Entry* Roster::Find(uint64_t capture_id) const {
+  const auto found = by_id_.find(capture_id);
+  return found == by_id_.end() ? nullptr : &entries_[found->second];
+}
+
+void Roster::AssignRanks() {
+  absl::flat_hash_map<uint32_t, const pb::Capture*> holders;
+  std::vector<Entry*> unranked;
+  for (Entry& entry : entries_) {
+    const pb::Capture& capture = entry.state.capture();
+    const auto holder = holders.find(capture.rank());
+    const bool contested = holder != holders.end() && Concurrent(*holder->second, capture);
+    if (capture.rank_source() == pb::RANK_SOURCE_NONE || (contested && !HasFirmRank(capture))) {
+      unranked.push_back(&entry);
+    } else {
+      entry.rank = capture.rank();
+      holders[entry.rank] = &capture;
+    }
+  }
+  // Processes in different containers can have the same id. Each list holds the latest capture
+  // of every process that goes by one.
+  absl::flat_hash_map<std::string, std::vector<const Entry*>> namesakes;
+  uint32_t next_rank = 0;
+  for (Entry* entry : unranked) {
+    const pb::Capture& capture = entry->state.capture();
+    std::vector<const Entry*>& latest = namesakes[capture.process()];
+    const auto same = std::ranges::find_if(latest, [&](const Entry* other) {
+      return SameProcess(other->state.capture(), capture) &&
+             !Concurrent(other->state.capture(), capture);
+    });
+    if (same != latest.end()) {
+      entry->rank = std::exchange(*same, entry)->rank;
+      continue;
+    }
+    while (holders.contains(next_rank)) ++next_rank;
+    entry->rank = next_rank++;
+    latest.push_back(entry);
+  }
+}
+
+void Roster::CountAttemptsAndSteps() {
+  struct Attempt {
+    uint32_t number = 1;
+    const pb::Capture* latest = nullptr;
+    int64_t last_step = 0;
+    std::optional<int64_t> last_own_step;
+  };
+  absl::flat_hash_map<uint32_t, Attempt> attempts;
+  for (Entry& entry : entries_) {
+    const pb::CaptureState& state = entry.state;
+    const bool own_numbers = state.capture().numbered() && state.steps() > 0;
+    Attempt& attempt = attempts[entry.rank];
+    if ((attempt.latest != nullptr && !SameProcess(*attempt.latest, state.capture())) ||
+        (own_numbers && attempt.last_own_step >= state.first_step())) {
+      attempt = {.number = attempt.number + 1};
+    }
+    entry.attempt = attempt.number;
+    attempt.latest = &state.capture();
+    if (own_numbers) {
+      attempt.last_own_step = attempt.last_step = state.last_step();
+    } else if (state.steps() > 0) {
+      entry.step_offset = attempt.last_step;
+      attempt.last_step =
+          std::min(attempt.last_step + std::max<int64_t>(state.last_step(), 0), kTimeLimit);
+    }
+  }
+}
+
+}  // namespace steptrace

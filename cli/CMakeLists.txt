@@ -1,0 +1,36 @@
+add_library(steptrace_cli STATIC
+  address.cc
+  commands/agent.cc
+  commands/collector.cc
+  commands/import.cc
+  commands/jobs.cc
+  commands/kernels.cc
+  commands/simulate.cc
+  commands/status.cc
+  commands/step.cc
+  commands/steps.cc
+  connection.cc
+  daemon.cc
+  flags.cc
+  progress_bar.cc
+  query_client.cc
+  record.cc
+  shared_flags.cc
+  step_output.cc
+  table.cc
+  terminal.cc
+  timeline_drawing.cc
+  transport.cc
+  units.cc)
+steptrace_target(steptrace_cli)
+set_source_files_properties(flags.cc PROPERTIES COMPILE_DEFINITIONS
+                            STEPTRACE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(steptrace_cli
+  PUBLIC steptrace_agent steptrace_collector steptrace_query
+  PRIVATE steptrace_services gRPC::grpc++_reflection absl::strings absl::time CLI11::CLI11 spdlog::spdlog)
+
+add_executable(steptrace main.cc)
+steptrace_target(steptrace)
+target_link_libraries(steptrace PRIVATE steptrace_cli)
+set_target_properties(steptrace PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS steptrace)

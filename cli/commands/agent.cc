@@ -1,0 +1,71 @@
+#include "agent/agent.h"
+
+#include <spdlog/spdlog.h>
+#include <sys/utsname.h>
+
+#include "cli/commands/commands.h"
+#include "cli/daemon.h"
+#include "cli/shared_flags.h"
+#include "cli/units.h"
+#include "trace/status.h"
+#include "trace/text.h"
+
+namespace steptrace {
+namespace {
+
+absl::StatusOr<std::chrono::nanoseconds> ParsePeriod(const std::string& text) {
+  ASSIGN_OR_RETURN(const int64_t ns, ParseDuration(text));
+  return std::chrono::nanoseconds(ns);
+}
+
+absl::StatusOr<uint64_t> ParseCap(const std::string& text) {
+  ASSIGN_OR_RETURN(const uint64_t bytes, ParseBytes(text));
+  if (bytes == 0)
+    return absl::InvalidArgumentError("with a cap of zero, nothing would ever be read");
+  return bytes;
+}
+
+class AgentCommand : public Command {
+ public:
+  Flags Declare() override {
+    options_.collector = kDefaultCollector;
+    Flags flags = {
+        {"--state", "DIR", "Where to keep the spool and the list of files read.",
+         Into(options_.state), Flag::kRequired},
+        {"--watch", "DIR", "A folder to follow, with its subfolders. It need not exist yet.",
+         Onto(options_.folders), Flag::kRepeated},
+        CollectorFlag(options_.collector),
+        {"--spool-cap", "SIZE",
+         "Stop reading files while the spool holds this much, 1GiB by default.",
+         Into(options_.spool_cap_bytes, ParseCap)},
+        {"--poll", "DURATION", "How often to look at the folders, 500ms by default.",
+         Into(options_.poll, ParsePeriod)},
+        {"--settle", "DURATION",
+         "Read an unfinished file as it is once it is unchanged for this long, 60s by default.",
+         Into(options_.settle, ParsePeriod)},
+    };
+    AddReadingFlags(options_.identity, options_.read, flags);
+    return flags;
+  }
+
+  absl::Status Run() override {
+    BecomeDaemon();
+    if (utsname system = {}; uname(&system) == 0) options_.identity.default_host = system.nodename;
+    ASSIGN_OR_RETURN(const auto agent, Agent::Start(options_, OpenChannel(options_.collector)));
+    if (options_.folders.empty())
+      spdlog::warn("with no --watch, this agent only sends what is in its spool");
+    for (const std::filesystem::path& folder : options_.folders)
+      spdlog::info("watching {}", Printable(folder.string()));
+    WaitForStopSignal();
+    return absl::OkStatus();
+  }
+
+ private:
+  AgentOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeAgentCommand() { return std::make_unique<AgentCommand>(); }
+
+}  // namespace steptrace

@@ -1,0 +1,20 @@
+// One file defines each of these.
+#pragma once
+
+#include <memory>
+
+#include "cli/flags.h"
+
+namespace steptrace {
+
+std::unique_ptr<Command> MakeAgentCommand();
+std::unique_ptr<Command> MakeCollectorCommand();
+std::unique_ptr<Command> MakeImportCommand();
+std::unique_ptr<Command> MakeJobsCommand();
+std::unique_ptr<Command> MakeKernelsCommand();
+std::unique_ptr<Command> MakeSimulateCommand();
+std::unique_ptr<Command> MakeStatusCommand();
+std::unique_ptr<Command> MakeStepCommand();
+std::unique_ptr<Command> MakeStepsCommand();
+
+}  // namespace steptrace

@@ -1,0 +1,116 @@
+#include <algorithm>
+#include <map>
+
+#include "cli/commands/commands.h"
+#include "cli/query_client.h"
+#include "cli/shared_flags.h"
+#include "cli/step_output.h"
+#include "cli/terminal.h"
+#include "cli/units.h"
+#include "trace/flaws.h"
+#include "trace/status.h"
+
+namespace steptrace {
+namespace {
+
+constexpr uint32_t kTableRows = 200;
+
+// A sparkline of the period of each whole step's slowest rank.
+void PrintTrend(std::span<const pb::StepRow> rows) {
+  std::map<std::pair<uint32_t, int64_t>, int64_t> periods;
+  for (const pb::StepRow& row : rows) {
+    if (IsPartial(row.step()) || row.step().source() == pb::STEP_SOURCE_CAPTURE) continue;
+    int64_t& period = periods[{row.attempt(), row.step().number()}];
+    period = std::max(period, PeriodNs(row.step()));
+  }
+  if (periods.size() < 3) return;
+  const size_t cells =
+      std::min(periods.size(), std::max<size_t>(TerminalWidth().value_or(100), 50) - 40);
+  std::vector<int64_t> highest(cells);
+  int64_t shortest = kTimeLimit;
+  size_t at = 0;
+  for (const auto& [step, period] : periods) {
+    int64_t& cell = highest[at++ * cells / periods.size()];
+    cell = std::max(cell, period);
+    shortest = std::min(shortest, period);
+  }
+  const int64_t longest = std::ranges::max(highest);
+  std::string line;
+  for (const int64_t period : highest) line += Level(Share(period, longest).value_or(0));
+  Print(fmt::format("\nPeriod {} {} to {}\n", Styled(Style::kCyan, line), HumanDuration(shortest),
+                    HumanDuration(longest)));
+}
+
+class StepsCommand : public Command {
+ public:
+  Flags Declare() override {
+    return flags_.After({
+        JobArgument(job_),
+        {.name = "--slowest",
+         .value = "N",
+         .help = "Only the N longest, longest first.",
+         .take = Into(slowest_, ParsePositive),
+         .rival = "--limit"},
+        {.name = "--limit",
+         .value = "N",
+         .help = "Only the latest N rows, or all for 0. A table has 200 by default.",
+         .take = Into(limit_, ParseCount),
+         .rival = "--slowest"},
+    });
+  }
+
+  absl::Status Run() override {
+    pb::StepsRequest request;
+    request.set_job(job_);
+    *request.mutable_filter() = flags_.filter;
+    if (slowest_) request.set_slowest(*slowest_);
+    if (flags_.format == Format::kTable) return PrintTable(request);
+    if (limit_ > 0U) request.set_latest(*limit_);
+    StepPrinter printer(flags_.format, job_);
+    RETURN_IF_ERROR(
+        Ask(flags_.target, request, [&](const pb::StepRow& row) { printer.Print(row); }));
+    printer.Finish();
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status PrintTable(pb::StepsRequest& request) const {
+    const uint32_t limit = slowest_ ? 0 : limit_.value_or(kTableRows);
+    // One more shows whether there are more.
+    if (limit > 0) request.set_latest(limit + 1);
+    std::vector<pb::StepRow> rows;
+    RETURN_IF_ERROR(
+        Ask(flags_.target, request, [&](pb::StepRow& row) { rows.push_back(std::move(row)); }));
+    if (rows.empty()) {
+      Tell("", fmt::format("No step of {} matches.", job_));
+      return absl::OkStatus();
+    }
+    const bool shortened = limit > 0 && rows.size() > limit;
+    if (shortened) rows.erase(rows.begin());
+    if (!slowest_) {
+      // Ranks start a step in any order, and their clocks differ, so time alone would shuffle them.
+      std::ranges::stable_sort(rows, {}, [](const pb::StepRow& row) {
+        return std::tuple(row.attempt(), row.step().number(), row.rank());
+      });
+    }
+    PrintStepTable(rows);
+    if (!slowest_) PrintTrend(rows);
+    if (shortened) {
+      Print(Styled(Style::kDim,
+                   fmt::format("These are the latest {} rows. --limit 0 shows all.", limit)) +
+            '\n');
+    }
+    return absl::OkStatus();
+  }
+
+  std::string job_;
+  std::optional<uint32_t> slowest_;
+  std::optional<uint32_t> limit_;
+  QueryFlags flags_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeStepsCommand() { return std::make_unique<StepsCommand>(); }
+
+}  // namespace steptrace

@@ -1,0 +1,17 @@
+// The Query service's calls, with failures explained. Each opens a connection of its own.
+#pragma once
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "cli/connection.h"
+#include "steptrace/v1/query.pb.h"
+
+namespace steptrace {
+
+absl::StatusOr<pb::JobsResponse> Ask(const Target& target, const pb::JobsRequest& request);
+absl::StatusOr<pb::KernelsResponse> Ask(const Target& target, const pb::KernelsRequest& request);
+absl::StatusOr<pb::StatusResponse> Ask(const Target& target, const pb::StatusRequest& request);
+absl::Status Ask(const Target& target, const pb::StepsRequest& request,
+                 absl::FunctionRef<void(pb::StepRow&)> take);
+
+}  // namespace steptrace

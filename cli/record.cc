@@ -1,0 +1,92 @@
+#include "cli/record.h"
+
+#include <utility>
+
+#include "cli/terminal.h"
+#include "trace/text.h"
+
+namespace steptrace {
+namespace {
+
+// A spreadsheet would run text that starts as a formula does, so that gets an apostrophe.
+std::string CsvText(const std::string& text) {
+  const bool formula =
+      !text.empty() && std::string_view("=+-@\t\r").find(text[0]) != std::string_view::npos;
+  if (!formula && text.find_first_of(",\"\r\n") == std::string::npos) return text;
+  std::string quoted = formula ? "\"'" : "\"";
+  for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);
+  return quoted + '"';
+}
+
+}  // namespace
+
+Record& Record::Add(std::string_view key, std::string_view text, bool present) {
+  const std::string valid = ValidUtf8(text);
+  fields_.push_back(present ? Field{key, JsonString(valid), CsvText(valid)} : Field{key, "", ""});
+  return *this;
+}
+
+Record& Record::Add(std::string_view key, std::span<const std::string> texts) {
+  std::string json;
+  std::string joined;
+  for (const std::string& text : texts) {
+    json += (json.empty() ? "" : ", ") + JsonString(text);
+    joined += (joined.empty() ? "" : "; ") + text;
+  }
+  fields_.push_back({key, '[' + json + ']', CsvText(joined)});
+  return *this;
+}
+
+Record& Record::Add(std::string_view key, std::span<const Record> records) {
+  std::string json = "[";
+  for (const Record& record : records)
+    json.append(json.size() == 1 ? "" : ", ").append(record.Json());
+  fields_.push_back({key, std::move(json += ']'), std::nullopt});
+  return *this;
+}
+
+Record& Record::Append(const Record& other) {
+  fields_.insert(fields_.end(), other.fields_.begin(), other.fields_.end());
+  return *this;
+}
+
+std::string Record::Json() const {
+  std::string json = "{";
+  for (const Field& field : fields_) {
+    if (field.json.empty()) continue;
+    json.append(json.size() == 1 ? "\"" : ", \"")
+        .append(field.key)
+        .append("\": ")
+        .append(field.json);
+  }
+  return json += '}';
+}
+
+std::string Record::Csv(bool heading) const {
+  std::string line;
+  for (const Field& field : fields_) {
+    if (field.csv) line.append(heading ? field.key : *field.csv).push_back(',');
+  }
+  if (!line.empty()) line.back() = '\n';
+  return line;
+}
+
+void RecordPrinter::Print(const Record& record) {
+  const bool first = !std::exchange(started_, true);
+  if (format_ == Format::kJson) {
+    steptrace::Print(first ? "[\n" : ",\n");
+    steptrace::Print(record.Json());
+  } else {
+    steptrace::Print((first ? heading_ : "") + record.CsvLine());
+  }
+}
+
+void RecordPrinter::Finish() const {
+  if (format_ == Format::kJson) {
+    steptrace::Print(started_ ? "\n]\n" : "[]\n");
+  } else if (!started_) {
+    steptrace::Print(heading_);
+  }
+}
+
+}  // namespace steptrace

@@ -1,0 +1,38 @@
+// Flags that several commands take.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "agent/formats/format.h"
+#include "agent/identity.h"
+#include "cli/connection.h"
+#include "cli/flags.h"
+#include "cli/record.h"
+#include "steptrace/v1/query.pb.h"
+
+namespace steptrace {
+
+Flag CollectorFlag(std::string& address);
+// --collector and --data.
+void AddTargetFlags(Target& target, Flags& flags);
+Flag FormatFlag(Format& format);
+// Also sets the default.
+Flag ThreadsFlag(size_t& threads);
+Flag JobArgument(std::string& job);
+Flag JobFlag(std::string help, std::string& job);
+
+// Those of `import` and `agent`, which both read traces. Also reads the launcher's environment.
+void AddReadingFlags(IdentitySources& identity, ReadOptions& read, Flags& flags);
+
+// Where, which and how.
+struct QueryFlags {
+  Target target;
+  pb::Filter filter;
+  Format format = Format::kTable;
+
+  // Returns `first`, and then its own.
+  Flags After(Flags first);
+};
+
+}  // namespace steptrace

@@ -1,0 +1,219 @@
+#include "cli/step_output.h"
+
+#include <algorithm>
+#include <map>
+
+#include "cli/table.h"
+#include "cli/terminal.h"
+#include "cli/units.h"
+#include "trace/flaws.h"
+
+namespace steptrace {
+namespace {
+
+std::string_view SourceName(pb::StepSource source) {
+  switch (source) {
+    case pb::STEP_SOURCE_MARKER:
+      return "marker";
+    case pb::STEP_SOURCE_OPTIMIZER:
+      return "optimizer";
+    case pb::STEP_SOURCE_RUN:
+      return "run";
+    case pb::STEP_SOURCE_CAPTURE:
+      return "capture";
+    default:
+      return "unknown";
+  }
+}
+
+Record StepRecord(const std::string& job, const pb::StepRow& row) {
+  const pb::Step& step = row.step();
+  std::vector<std::string> notes;
+  for (const pb::FlawCount& flaw : step.flaws()) {
+    const FlawInfo& info = Describe(flaw.flaw());
+    notes.push_back(fmt::format("{}: {}{}", info.name, info.description,
+                                flaw.count() > 1 ? fmt::format(" ({} times)", flaw.count()) : ""));
+  }
+  Record record;
+  record.Add("job", job)
+      .Add("attempt", row.attempt())
+      .Add("rank", row.rank())
+      .Add("host", row.host(), !row.host().empty())
+      .Add("step", step.number())
+      .Add("step_source", SourceName(step.source()))
+      .Add("start", Rfc3339(step.start_ns()), row.clock() == pb::CLOCK_EPOCH)
+      .Add("relative_start_ns", step.start_ns(), row.clock() == pb::CLOCK_RELATIVE)
+      .Add("duration_ns", step.duration_ns())
+      .Add("host_ns", step.host_ns())
+      .Add("gap_ns", step.gap_ns(), step.has_gap_ns())
+      .Add("period_ns", PeriodNs(step))
+      .Add("input_wait_ns", step.input_wait_ns(), step.has_input_wait_ns())
+      .Add("partial", IsPartial(step))
+      .Add("notes", notes)
+      .Add("simulated", true, row.simulated());
+  return record;
+}
+
+// `device` may be null.
+Record DeviceRecord(const pb::DeviceFigures* device, int64_t duration_ns) {
+  const pb::DeviceFigures& figures =
+      device != nullptr ? *device : pb::DeviceFigures::default_instance();
+  const pb::WorkFigures& work = figures.work();
+  const bool worked = figures.has_work();
+  std::vector<Record> streams;
+  for (const pb::StreamFigures& stream : work.streams()) {
+    streams.emplace_back()
+        .Add("stream", stream.stream())
+        .Add("utilization", Share(stream.busy_ns(), duration_ns))
+        .Add("busy_ns", stream.busy_ns());
+  }
+  Record record;
+  record.Add("device", DeviceName(DeviceOf(figures)), device != nullptr)
+      .Add("utilization", Share(BusyNs(work), worked ? duration_ns : 0))
+      .Add("busy_ns", BusyNs(work), worked)
+      .Add("compute_ns", work.compute_ns(), worked)
+      .Add("exposed_comm_ns", work.exposed_comm_ns(), worked)
+      .Add("exposed_copy_ns", work.exposed_copy_ns(), worked)
+      .Add("idle_ns", duration_ns - BusyNs(work), worked)
+      .Add("peak_allocated_bytes", figures.peak_allocated_bytes(),
+           figures.has_peak_allocated_bytes())
+      .Add("peak_reserved_bytes", figures.peak_reserved_bytes(), figures.has_peak_reserved_bytes());
+  if (worked) record.Add("streams", streams);
+  return record;
+}
+
+Record TimelineRecord(const pb::Timeline& timeline) {
+  std::vector<Record> spans;
+  for (const pb::Timeline::Span& span : timeline.spans()) {
+    spans.emplace_back()
+        .Add("name", timeline.names().at(static_cast<int>(span.name())))
+        .Add("kind", KindName(span.role()))
+        .Add("offset_ns", span.offset_ns())
+        .Add("duration_ns", span.duration_ns())
+        .Add("correlation", span.correlation(), span.has_correlation());
+  }
+  Record record;
+  record.Add("device", DeviceName(DeviceOf(timeline)))
+      .Add(timeline.has_gpu() ? "stream" : "thread", timeline.stream())
+      .Add("spans", spans);
+  return record;
+}
+
+// A rank's GPUs, or its host if it has none.
+std::vector<const pb::DeviceFigures*> DevicesToShow(const pb::Step& step) {
+  std::vector<const pb::DeviceFigures*> devices;
+  for (const pb::DeviceFigures& device : step.devices()) {
+    if (device.has_gpu() || step.devices_size() == 1) devices.push_back(&device);
+  }
+  return devices;
+}
+
+std::vector<std::string> DeviceCells(const pb::DeviceFigures& device, int64_t duration_ns) {
+  const int64_t whole = device.has_work() ? duration_ns : 0;
+  return {DeviceName(DeviceOf(device)), Percent(Share(BusyNs(device.work()), whole)),
+          Percent(Share(device.work().compute_ns(), whole)),
+          Percent(Share(device.work().exposed_comm_ns(), whole)),
+          device.has_peak_allocated_bytes() ? HumanBytes(device.peak_allocated_bytes()) : ""};
+}
+
+std::string NoteCell(const pb::Step& step, std::map<pb::Flaw, size_t>& footnotes) {
+  std::string cell = IsPartial(step) ? "partial " : "";
+  for (const pb::FlawCount& flaw : step.flaws()) {
+    cell +=
+        fmt::format("[{}]", footnotes.try_emplace(flaw.flaw(), footnotes.size() + 1).first->second);
+  }
+  if (step.source() == pb::STEP_SOURCE_CAPTURE)
+    cell += cell.empty() ? "no steps found" : " no steps found";
+  return cell;
+}
+
+}  // namespace
+
+StepPrinter::StepPrinter(Format format, std::string job)
+    : format_(format),
+      job_(std::move(job)),
+      printer_(format, StepRecord("", {}).Append(DeviceRecord(nullptr, 0))) {}
+
+void StepPrinter::Print(const pb::StepRow& row) {
+  Record record = StepRecord(job_, row);
+  std::vector<Record> devices;
+  for (const pb::DeviceFigures& device : row.step().devices()) {
+    devices.push_back(DeviceRecord(&device, row.step().duration_ns()));
+  }
+  if (format_ == Format::kCsv) {
+    if (devices.empty()) devices.push_back(DeviceRecord(nullptr, 0));
+    for (const Record& device : devices) printer_.Print(Record(record).Append(device));
+    return;
+  }
+  record.Add("devices", devices);
+  std::vector<Record> timelines;
+  for (const pb::Timeline& timeline : row.timelines())
+    timelines.push_back(TimelineRecord(timeline));
+  if (!timelines.empty()) record.Add("timelines", timelines);
+  printer_.Print(record);
+}
+
+void PrintStepTable(std::span<const pb::StepRow> rows) {
+  using Column = Table::Column;
+  Table table({{"ATTEMPT"},
+               {"STEP"},
+               {"RANK"},
+               {"HOST", Column::kLongText, 5},
+               {"START (UTC)", Column::kText, 6},
+               {"TIME"},
+               {"", Column::kBar, 2},
+               {"INPUT", Column::kNumber, 3},
+               {"DEVICE", Column::kText, 1},
+               {"BUSY"},
+               {"COMPUTE"},
+               {"COMM", Column::kNumber, 4},
+               {"PEAK MEMORY"},
+               {"NOTES", Column::kText}});
+  constexpr size_t kStepCells = 8;
+  constexpr size_t kDeviceCells = 5;
+  int64_t longest_ns = 1;
+  bool restarted = false;
+  for (const pb::StepRow& row : rows) {
+    longest_ns = std::max(longest_ns, row.step().duration_ns());
+    restarted = restarted || row.attempt() > 1;
+  }
+  std::map<pb::Flaw, size_t> footnotes;
+  for (const pb::StepRow& row : rows) {
+    const pb::Step& step = row.step();
+    std::vector<std::string> cells = {
+        restarted ? std::to_string(row.attempt()) : "",
+        std::to_string(step.number()),
+        std::to_string(row.rank()),
+        row.host(),
+        row.clock() == pb::CLOCK_EPOCH ? Rfc3339(step.start_ns()).substr(0, 23).replace(10, 1, " ")
+                                       : "",
+        HumanDuration(step.duration_ns()),
+        Bar(Share(step.duration_ns(), longest_ns).value_or(0), 10),
+        Percent(Share(step.input_wait_ns(), step.has_input_wait_ns() ? PeriodNs(step) : 0))};
+    cells.resize(kStepCells + kDeviceCells);
+    cells.push_back(NoteCell(step, footnotes));
+    const std::vector<const pb::DeviceFigures*> devices = DevicesToShow(step);
+    if (devices.empty()) table.AddRow(cells);
+    for (const pb::DeviceFigures* device : devices) {
+      std::ranges::move(DeviceCells(*device, step.duration_ns()), cells.begin() + kStepCells);
+      table.AddRow(std::exchange(cells, std::vector<std::string>(cells.size())));
+    }
+  }
+  table.Print();
+  std::vector<std::string> lines(footnotes.size());
+  for (const auto& [flaw, number] : footnotes)
+    lines[number - 1] = fmt::format("[{}] {}\n", number, Describe(flaw).description);
+  for (const std::string& line : lines) Print(line);
+  if (std::ranges::any_of(rows, &pb::StepRow::simulated)) PrintSimulatedNotice();
+}
+
+std::string_view KindName(pb::Role role) {
+  if (role == pb::ROLE_COMPUTE) return "compute";
+  if (role == pb::ROLE_COMMUNICATION || role == pb::ROLE_HOST_COLLECTIVE) return "communication";
+  if (role == pb::ROLE_INPUT_WAIT) return "input";
+  return IsWork(role) ? "copy" : "host";
+}
+
+void PrintSimulatedNotice() { Print(Styled(Style::kYellow, "This job is simulated.") + '\n'); }
+
+}  // namespace steptrace

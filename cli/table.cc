@@ -1,0 +1,85 @@
+#include "cli/table.h"
+
+#include <algorithm>
+
+#include "cli/terminal.h"
+#include "trace/text.h"
+
+namespace steptrace {
+namespace {
+
+constexpr size_t kGap = 2;
+constexpr size_t kShortestLongText = 24;
+
+size_t Total(const std::vector<size_t>& widths) {
+  size_t total = 0;
+  for (const size_t width : widths) total += width == 0 ? 0 : width + kGap;
+  return total - std::min(total, kGap);
+}
+
+}  // namespace
+
+void Table::AddRow(std::vector<std::string> cells) {
+  cells.resize(columns_.size());
+  for (std::string& cell : cells) cell = Printable(cell);
+  rows_.push_back(std::move(cells));
+}
+
+std::string Table::Line(const std::vector<std::string>& cells, const std::vector<size_t>& widths,
+                        bool heading) const {
+  std::string line;
+  for (size_t at = 0; at < cells.size(); ++at) {
+    if (widths[at] == 0) continue;
+    const std::string text = Shorten(cells[at], widths[at]);
+    const std::string padding(widths[at] - TextWidth(text), ' ');
+    const Column::Kind kind = columns_[at].kind;
+    line += kind == Column::kNumber            ? padding + text
+            : kind == Column::kBar && !heading ? Styled(Style::kCyan, text) + padding
+                                               : text + padding;
+    line.append(kGap, ' ');
+  }
+  line.erase(line.find_last_not_of(' ') + 1);
+  return (heading ? Styled(Style::kBold, line) : line) + '\n';
+}
+
+std::string Table::Render(std::optional<size_t> width) const {
+  std::vector<std::string> titles;
+  std::vector<size_t> whole(columns_.size());
+  std::vector<size_t> widths(columns_.size());
+  for (size_t at = 0; at < columns_.size(); ++at) {
+    titles.push_back(columns_[at].title);
+    for (const auto& row : rows_) whole[at] = std::max(whole[at], TextWidth(row[at]));
+    if (whole[at] > 0) whole[at] = std::max(whole[at], TextWidth(titles[at]));
+    widths[at] =
+        columns_[at].kind == Column::kLongText ? std::min(whole[at], kShortestLongText) : whole[at];
+  }
+  const size_t room = width.value_or(Total(whole));
+  std::string dropped;
+  while (Total(widths) > room) {
+    std::optional<size_t> victim;
+    for (size_t at = 0; at < columns_.size(); ++at) {
+      const int highest = victim ? columns_[*victim].dispensable : 0;
+      if (widths[at] > 0 && columns_[at].dispensable > highest) victim = at;
+    }
+    if (!victim) break;
+    widths[*victim] = 0;
+    if (columns_[*victim].kind != Column::kBar)
+      dropped += (dropped.empty() ? "" : ", ") + titles[*victim];
+  }
+  bool cut = false;
+  for (size_t at = 0; at < columns_.size(); ++at) {
+    if (widths[at] == 0) continue;
+    widths[at] = std::min(whole[at], widths[at] + room - std::min(room, Total(widths)));
+    cut = cut || widths[at] < whole[at];
+  }
+
+  std::string text = Line(titles, widths, true);
+  for (const auto& row : rows_) text += Line(row, widths, false);
+  if (!dropped.empty()) text += Styled(Style::kDim, "Left out to fit: " + dropped + ".") + '\n';
+  if (cut) text += Styled(Style::kDim, "Text was cut to fit. --format json gives it whole.") + '\n';
+  return text;
+}
+
+void Table::Print() const { steptrace::Print(Render(TerminalWidth())); }
+
+}  // namespace steptrace

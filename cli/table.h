@@ -1,0 +1,44 @@
+// A table that fits the terminal.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace steptrace {
+
+class Table {
+ public:
+  struct Column {
+    enum Kind {
+      kNumber,
+      kText,
+      // Text that is cut when the table is too wide.
+      kLongText,
+      kBar,
+    };
+
+    std::string title;
+    Kind kind = kNumber;
+    // When the table is too wide, columns go from the highest down. Those at 0 stay.
+    int dispensable = 0;
+  };
+
+  explicit Table(std::vector<Column> columns) : columns_(std::move(columns)) {}
+
+  // Control characters in the cells are replaced.
+  void AddRow(std::vector<std::string> cells);
+
+  // Leaves out the columns that are empty in every row. If it has to leave out more, it says so.
+  std::string Render(std::optional<size_t> width) const;
+  void Print() const;
+
+ private:
+  std::string Line(const std::vector<std::string>& cells, const std::vector<size_t>& widths,
+                   bool heading) const;
+
+  std::vector<Column> columns_;
+  std::vector<std::vector<std::string>> rows_;
+};
+
+}  // namespace steptrace

@@ -1,0 +1,75 @@
+#include "cli/terminal.h"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "agent/identity.h"
+#include "trace/text.h"
+
+namespace steptrace {
+namespace {
+
+bool StartsCodePoint(char byte) { return (byte & 0xC0) != 0x80; }
+
+}  // namespace
+
+std::string Styled(Style style, std::string_view text, std::FILE* stream) {
+  if (isatty(fileno(stream)) == 0 || !ProcessEnvironment("NO_COLOR").empty())
+    return std::string(text);
+  return fmt::format("\x1B[{}m{}\x1B[0m", static_cast<int>(style), text);
+}
+
+std::optional<size_t> TerminalWidth(std::FILE* stream) {
+  if (const auto columns = ParseInteger(ProcessEnvironment("COLUMNS")); columns > 0)
+    return *columns;
+  winsize size = {};
+  if (ioctl(fileno(stream), TIOCGWINSZ, &size) != 0 || size.ws_col == 0) return std::nullopt;
+  return size.ws_col;
+}
+
+size_t TextWidth(std::string_view text) { return std::ranges::count_if(text, StartsCodePoint); }
+
+std::string Shorten(std::string_view text, size_t width) {
+  if (TextWidth(text) <= width) return std::string(text);
+  size_t end = 0;
+  for (size_t seen = 0; (seen += StartsCodePoint(text[end])) < width;) ++end;
+  return std::string(text.substr(0, end)) + "…";
+}
+
+void Print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); }
+
+void Tell(std::string_view label, std::string_view message) {
+  std::fflush(stdout);
+  const Style style = label == "error" ? Style::kRed : Style::kYellow;
+  const std::string prefix = label.empty() ? "" : Styled(style, label, stderr) + ": ";
+  // On a terminal, the line may hold a progress bar.
+  const char* clear = isatty(STDERR_FILENO) != 0 ? "\r\x1B[K" : "";
+  std::fputs(fmt::format("{}{}{}\n", clear, prefix, Printable(message)).c_str(), stderr);
+}
+
+void TellNextCommand(std::string_view job, std::string_view flags) {
+  if (isatty(STDERR_FILENO) == 0) return;
+  const char* quote = job.find(' ') == std::string_view::npos ? "" : "'";
+  Tell("", fmt::format("Next: steptrace steps {0}{1}{0}{2}", quote, job, flags));
+}
+
+std::string Bar(double share, size_t width) {
+  static constexpr auto kEighths = std::to_array({" ", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"});
+  auto eighths = std::lround(std::clamp(share, 0.0, 1.0) * 8 * static_cast<double>(width));
+  std::string bar;
+  for (size_t cell = 0; cell < width; ++cell, eighths -= 8)
+    bar += kEighths[std::clamp<long>(eighths, 0, 8)];
+  return bar;
+}
+
+std::string_view Level(double share) {
+  static constexpr auto kLevels = std::to_array({"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"});
+  return kLevels[std::clamp<long>(std::lround(std::ceil(share * 8)) - 1, 0, 7)];
+}
+
+}  // namespace steptrace

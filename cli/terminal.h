@@ -1,0 +1,46 @@
+// Writing for people: results to standard output, and all else to standard error.
+#pragma once
+
+#include <cstdio>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace steptrace {
+
+enum class Style {
+  kBold = 1,
+  kDim = 2,
+  kRed = 31,
+  kGreen = 32,
+  kYellow = 33,
+  kMagenta = 35,
+  kCyan = 36
+};
+
+// `text` as it is, unless `stream` is a terminal and NO_COLOR is not set.
+std::string Styled(Style style, std::string_view text, std::FILE* stream = stdout);
+
+// From COLUMNS, else from the terminal. Absent for a file or a pipe.
+std::optional<size_t> TerminalWidth(std::FILE* stream = stdout);
+
+// Text is counted in code points.
+size_t TextWidth(std::string_view text);
+// Cuts with an ellipsis.
+std::string Shorten(std::string_view text, size_t width);
+
+void Print(std::string_view text);
+
+// One line on standard error, after a label such as "warning". Control characters are replaced.
+void Tell(std::string_view label, std::string_view message);
+
+// Suggests looking at the job's steps. `flags` is empty, or starts with a space.
+void TellNextCommand(std::string_view job, std::string_view flags);
+
+// A bar `share` of `width` long, padded to `width`.
+std::string Bar(double share, size_t width);
+
+// One of eight heights, for a share from 0 to 1.
+std::string_view Level(double share);
+
+}  // namespace steptrace

@@ -1,0 +1,71 @@
+// The one step through which everything enters the store.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "collector/job_writer.h"
+#include "collector/rolling_metrics.h"
+#include "steptrace/v1/ingest.pb.h"
+#include "storage/store.h"
+#include "trace/flaws.h"
+
+namespace steptrace {
+
+// What has come in since the collector started.
+struct IngestCounts {
+  uint64_t events = 0;
+  uint64_t bytes = 0;
+  std::array<uint64_t, pb::Receipt::Outcome_ARRAYSIZE> batches{};
+  FlawCounts flaws;
+};
+
+// Call it from one thread, except for counts(). Times are Unix times.
+class Applier {
+ public:
+  // `metrics` may be null. Both must outlive the applier.
+  Applier(Store& store, RollingMetrics* metrics) : store_(store), metrics_(metrics) {}
+
+  // Brings back the rolling metrics of the jobs that got data lately.
+  absl::Status Resume(int64_t now_ns);
+
+  // Stores the requests in one synced, atomic write, and gives a response for each, without a
+  // budget. After a failure they may or may not be stored, and can safely be applied again.
+  absl::StatusOr<std::vector<pb::UploadResponse>> Apply(std::span<const pb::UploadRequest> requests,
+                                                        int64_t arrival_ns);
+
+  // Redoes the roll-ups that have had no new rows for `quiet_ns`, and lets go of idle jobs.
+  absl::Status Tidy(int64_t now_ns, int64_t quiet_ns);
+
+  IngestCounts counts() const;
+
+ private:
+  struct Job {
+    std::unique_ptr<JobWriter> writer;
+    int64_t last_used_ns = 0;
+  };
+  using News = std::map<std::string, JobNews>;
+
+  absl::StatusOr<JobWriter*> Writer(const std::string& job, const Snapshot& store, int64_t now_ns);
+  absl::StatusOr<std::vector<pb::UploadResponse>> Stage(std::span<const pb::UploadRequest> requests,
+                                                        int64_t arrival_ns, Changes& changes,
+                                                        News& news);
+  void Announce(const News& news, std::span<const pb::UploadResponse> responses,
+                int64_t arrival_ns);
+  absl::Status CommitOrForget(absl::Status staged, const Changes& changes);
+
+  Store& store_;
+  RollingMetrics* const metrics_;
+  std::map<std::string, Job> jobs_;
+  mutable std::mutex counts_mutex_;
+  IngestCounts counts_;
+};
+
+}  // namespace steptrace

@@ -1,0 +1,183 @@
+#include "collector/exposition.h"
+
+#include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
+
+#include <map>
+
+#include "absl/container/flat_hash_map.h"
+
+namespace steptrace {
+namespace {
+
+using prometheus::MetricType;
+using Labels = std::vector<prometheus::ClientMetric::Label>;
+
+Labels With(Labels labels, std::string name, std::string value) {
+  labels.push_back({std::move(name), std::move(value)});
+  return labels;
+}
+
+double Seconds(auto ns) { return static_cast<double>(ns) / kSecond; }
+
+// Groups series into families. Names must be literals.
+class Page {
+ public:
+  void Gauge(const char* name, const char* help, const Labels& labels, auto value) {
+    Add(name, help, MetricType::Gauge, labels).gauge.value = static_cast<double>(value);
+  }
+
+  void Counter(const char* name, const char* help, const Labels& labels, uint64_t value) {
+    Add(name, help, MetricType::Counter, labels).counter.value = static_cast<double>(value);
+  }
+
+  void Summary(const char* name, const char* help, const Labels& labels,
+               const RollingFigures::Spread& spread) {
+    auto& summary = Add(name, help, MetricType::Summary, labels).summary;
+    summary.sample_count = spread.count;
+    summary.sample_sum = Seconds(spread.sum_ns);
+    for (size_t at = 0; at < spread.quantiles_ns.size(); ++at) {
+      summary.quantile.push_back(
+          {RollingFigures::kQuantiles[at], Seconds(spread.quantiles_ns[at])});
+    }
+  }
+
+  std::string Text() const { return prometheus::TextSerializer().Serialize(families_); }
+
+ private:
+  prometheus::ClientMetric& Add(const char* name, const char* help, MetricType type,
+                                const Labels& labels) {
+    const auto [position, is_new] = positions_.try_emplace(name, families_.size());
+    if (is_new) families_.push_back({name, help, type});
+    prometheus::ClientMetric& metric = families_[position->second].metric.emplace_back();
+    metric.label = labels;
+    return metric;
+  }
+
+  std::vector<prometheus::MetricFamily> families_;
+  absl::flat_hash_map<std::string_view, size_t> positions_;
+};
+
+void AddDevice(const Labels& labels, const RollingFigures::Device& device, Page& page) {
+  if (const auto& shares = device.shares) {
+    page.Gauge("steptrace_gpu_utilization_ratio",
+               "Share of step time in which the GPU ran any work. Waiting in a collective counts.",
+               labels, shares->busy);
+    page.Gauge("steptrace_gpu_compute_ratio", "Share of step time in which the GPU computed.",
+               labels, shares->compute);
+    page.Gauge("steptrace_gpu_exposed_comm_ratio",
+               "Share of step time in which the GPU communicated and did not compute.", labels,
+               shares->exposed_comm);
+    page.Gauge("steptrace_gpu_exposed_copy_ratio",
+               "Share of step time in which the GPU copied and ran no kernel.", labels,
+               shares->exposed_copy);
+    for (const auto& [stream, share] : shares->streams) {
+      page.Gauge("steptrace_gpu_stream_utilization_ratio",
+                 "Share of step time in which the stream ran work.", With(labels, "stream", stream),
+                 share);
+    }
+  }
+  for (const auto& [kind, bytes] : {std::pair{"allocated", device.peak_allocated_bytes},
+                                    {"reserved", device.peak_reserved_bytes}}) {
+    if (!bytes) continue;
+    page.Gauge("steptrace_memory_peak_bytes", "Highest memory level in the window's steps.",
+               With(labels, "kind", kind), *bytes);
+  }
+}
+
+void AddRank(const RankFigures& rank, Page& page) {
+  const RollingFigures& figures = rank.figures;
+  const Labels labels = {
+      {"training_job", rank.job}, {"rank", std::to_string(rank.rank)}, {"host", rank.host}};
+  if (figures.duration && figures.period) {
+    page.Summary("steptrace_step_duration_seconds", "Step time.", labels, *figures.duration);
+    page.Summary("steptrace_step_period_seconds", "Step time plus the gap before the step.", labels,
+                 *figures.period);
+  }
+  if (figures.input_share) {
+    page.Gauge("steptrace_input_wait_ratio",
+               "Share of the period spent waiting for data while no GPU computed.", labels,
+               *figures.input_share);
+  }
+  for (const auto& [device, measured] : figures.devices) {
+    AddDevice(With(labels, "device", DeviceName(device)), measured, page);
+  }
+  page.Gauge("steptrace_window_partial",
+             "1 if the window holds only partial steps, so that its figures are incomplete.",
+             labels, figures.partial);
+  if (figures.last_step) {
+    page.Gauge("steptrace_last_step_number", "Number of the latest step.", labels,
+               *figures.last_step);
+  }
+  if (figures.last_step_end_ns) {
+    page.Gauge("steptrace_last_step_end_timestamp_seconds",
+               "When the latest step ended, by the rank's clock.", labels,
+               Seconds(*figures.last_step_end_ns));
+  }
+  page.Gauge("steptrace_last_arrival_timestamp_seconds",
+             "When steps of the rank last arrived, by the collector's clock.", labels,
+             Seconds(rank.last_arrival_ns));
+}
+
+void AddAgent(const pb::Heartbeat& agent, Page& page) {
+  const Labels labels = {{"agent", agent.agent()}, {"host", agent.host()}};
+  page.Gauge("steptrace_agent_heartbeat_timestamp_seconds", "When the agent was last heard from.",
+             labels, Seconds(agent.arrival_ns()));
+  page.Gauge("steptrace_agent_spool_bytes", "Data waiting in the agent's spool.", labels,
+             agent.spool_bytes());
+  page.Gauge("steptrace_agent_spool_cap_bytes", "Spool size at which the agent stops reading.",
+             labels, agent.spool_cap_bytes());
+  page.Counter("steptrace_agent_files_read_total", "Trace files that the agent has read.", labels,
+               agent.files_read());
+  for (const pb::Flaw flaw : {pb::FLAW_FILE_FAILED, pb::FLAW_BATCH_SET_ASIDE}) {
+    page.Counter(
+        "steptrace_agent_flaws_total", "Files and batches that the agent could not deliver.",
+        With(labels, "flaw", std::string(Describe(flaw).name)), CountOf(flaw, agent.flaws()));
+  }
+}
+
+void AddCollector(const MetricsInput& input, Page& page) {
+  const IngestCounts& counts = input.counts;
+  page.Counter("steptrace_collector_events_total", "Events stored.", {}, counts.events);
+  page.Counter("steptrace_collector_record_bytes_total", "Bytes of records stored.", {},
+               counts.bytes);
+  for (const auto& [outcome, name] : {std::pair{pb::Receipt::OUTCOME_STORED, "stored"},
+                                      {pb::Receipt::OUTCOME_DUPLICATE, "duplicate"},
+                                      {pb::Receipt::OUTCOME_INVALID, "invalid"},
+                                      {pb::Receipt::OUTCOME_OUT_OF_CONTEXT, "out_of_context"}}) {
+    page.Counter("steptrace_collector_batches_total", "Batches received, by what became of them.",
+                 {{"outcome", name}}, counts.batches[outcome]);
+  }
+  for (const FlawInfo& flaw : AllFlaws()) {
+    if (flaw.flaw == pb::FLAW_FILE_FAILED || flaw.flaw == pb::FLAW_BATCH_SET_ASIDE) continue;
+    page.Counter("steptrace_collector_flaws_total", "Repairs and losses in the traces received.",
+                 {{"flaw", std::string(flaw.name)}}, CountOf(flaw.flaw, counts.flaws));
+  }
+  page.Gauge("steptrace_collector_streams", "Agents and imports that are connected.", {},
+             input.streams);
+  page.Gauge("steptrace_collector_refusing", "1 while new data is refused, as near a full disk.",
+             {}, input.refusing);
+  page.Gauge("steptrace_collector_store_bytes", "Size of the store.", {}, input.stored_bytes);
+  page.Gauge("steptrace_collector_disk_free_bytes", "Free space on the store's disk.", {},
+             input.free_bytes);
+}
+
+}  // namespace
+
+std::string Expose(const MetricsInput& input) {
+  Page page;
+  std::map<std::string, bool> simulated;
+  for (const RankFigures& rank : input.ranks) {
+    AddRank(rank, page);
+    simulated[rank.job] |= rank.simulated;
+  }
+  for (const auto& [job, is_simulated] : simulated) {
+    page.Gauge("steptrace_job_simulated", "1 if the job's events were made up by the simulator.",
+               {{"training_job", job}}, is_simulated);
+  }
+  for (const pb::Heartbeat& agent : input.agents) AddAgent(agent, page);
+  AddCollector(input, page);
+  return page.Text();
+}
+
+}  // namespace steptrace

@@ -1,0 +1,26 @@
+// The page at /metrics. docs/metrics.md lists what is on it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "collector/applier.h"
+#include "collector/rolling_metrics.h"
+
+namespace steptrace {
+
+struct MetricsInput {
+  std::vector<RankFigures> ranks;
+  std::vector<pb::Heartbeat> agents;
+  IngestCounts counts;
+  size_t streams = 0;
+  bool refusing = false;
+  uint64_t stored_bytes = 0;
+  uint64_t free_bytes = 0;
+};
+
+// In Prometheus's text format.
+std::string Expose(const MetricsInput& input);
+
+}  // namespace steptrace

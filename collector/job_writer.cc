@@ -1,0 +1,300 @@
+#include "collector/job_writer.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "analysis/rollup.h"
+#include "analysis/roster.h"
+#include "collector/index_ranges.h"
+#include "trace/block_codec.h"
+#include "trace/status.h"
+#include "trace/step_details.h"
+
+namespace steptrace {
+namespace {
+
+constexpr uint32_t kNoIndex = std::numeric_limits<uint32_t>::max();
+
+absl::Status CheckBatch(const pb::Batch& batch) {
+  const pb::Capture& capture = batch.capture();
+  if (capture.start_ns() < -kTimeLimit || capture.end_ns() < capture.start_ns() ||
+      capture.end_ns() > kTimeLimit || capture.rank() == kNoIndex) {
+    return absl::DataLossError("a capture's times or rank cannot be true");
+  }
+  for (const pb::Chunk& chunk : batch.chunks()) {
+    if (Hash(chunk.data()) != chunk.hash())
+      return absl::DataLossError("a chunk does not match its hash");
+  }
+  for (const pb::Block& block : batch.blocks()) RETURN_IF_ERROR(CheckBlock(block));
+  for (const pb::StepRun& run : batch.step_runs()) RETURN_IF_ERROR(CheckStepRun(run));
+  return absl::OkStatus();
+}
+
+pb::Receipt MakeReceipt(pb::Receipt::Outcome outcome, std::string message = "") {
+  pb::Receipt receipt;
+  receipt.set_outcome(outcome);
+  receipt.set_message(std::move(message));
+  return receipt;
+}
+
+pb::Receipt DuplicateReceipt(const pb::Batch& batch, const pb::Capture& stored) {
+  const pb::Capture& sent = batch.capture();
+  if (!HasFirmRank(sent) || (HasFirmRank(stored) && stored.rank() == sent.rank())) {
+    return MakeReceipt(pb::Receipt::OUTCOME_DUPLICATE);
+  }
+  return MakeReceipt(pb::Receipt::OUTCOME_DUPLICATE,
+                     fmt::format("a trace counts once in a job, so it keeps the rank that it was "
+                                 "first stored with and does not become rank {}",
+                                 sent.rank()));
+}
+
+void NoteSteps(const pb::StepRun& run, bool is_new, pb::CaptureState& state) {
+  if (state.steps() == 0) {
+    state.set_first_step(run.steps(0).number());
+    state.set_last_step(run.steps(0).number());
+    state.set_first_run_ns(run.start_ns());
+    state.set_last_run_ns(run.start_ns());
+  }
+  if (is_new) state.set_steps(state.steps() + run.steps_size());
+  state.set_first_run_ns(std::min(state.first_run_ns(), run.start_ns()));
+  state.set_last_run_ns(std::max(state.last_run_ns(), run.start_ns()));
+  auto& devices = *state.mutable_devices();
+  for (const pb::Step& step : run.steps()) {
+    state.set_first_step(std::min(state.first_step(), step.number()));
+    state.set_last_step(std::max(state.last_step(), step.number()));
+    state.set_run_reach_ns(std::max(state.run_reach_ns(), EndNs(step) - run.start_ns()));
+    for (const pb::DeviceFigures& device : step.devices()) {
+      if (std::binary_search(devices.begin(), devices.end(), DeviceOf(device))) continue;
+      devices.Add(DeviceOf(device));
+      std::sort(devices.begin(), devices.end());
+    }
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<JobWriter>> JobWriter::Load(const Snapshot& store, std::string job) {
+  std::unique_ptr<JobWriter> writer(new JobWriter(std::move(job)));
+  ASSIGN_OR_RETURN(std::vector<pb::CaptureState> captures, store.Captures(writer->job_));
+  for (pb::CaptureState& state : captures) {
+    const uint64_t id = state.id();
+    writer->Remember(writer->captures_[id] = std::move(state));
+  }
+  ASSIGN_OR_RETURN(const auto rollups, store.Rollups(writer->job_));
+  for (const Snapshot::RollupEntry& entry : rollups) {
+    if (!entry.rollup) writer->stale_rollups_[entry.index] = 0;
+  }
+  return writer;
+}
+
+void JobWriter::Remember(pb::CaptureState& state) {
+  families_[state.capture().family()].push_back(&state);
+  ranks_are_firm_ = ranks_are_firm_ && HasFirmRank(state.capture());
+}
+
+absl::StatusOr<bool> JobWriter::HasChunk(uint64_t hash, const Snapshot& store) {
+  if (known_chunks_.contains(hash)) return true;
+  const absl::Status status = store.Chunk(job_, hash).status();
+  if (absl::IsNotFound(status)) return false;
+  RETURN_IF_ERROR(status);
+  known_chunks_.insert(hash);
+  return true;
+}
+
+absl::StatusOr<std::optional<uint64_t>> JobWriter::FindMissingChunk(const pb::Batch& batch,
+                                                                    const Snapshot& store) {
+  std::vector<uint64_t> used;
+  for (const pb::Block& block : batch.blocks())
+    used.insert(used.end(), block.chunks().begin(), block.chunks().end());
+  for (const pb::StepRun& run : batch.step_runs())
+    used.insert(used.end(), run.chunks().begin(), run.chunks().end());
+  for (const uint64_t hash : used) {
+    const auto is_it = [hash](const pb::Chunk& chunk) { return chunk.hash() == hash; };
+    if (std::any_of(batch.chunks().begin(), batch.chunks().end(), is_it)) continue;
+    ASSIGN_OR_RETURN(const bool stored, HasChunk(hash, store));
+    if (!stored) return hash;
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<pb::Receipt> JobWriter::Add(const pb::Batch& batch, int64_t arrival_ns,
+                                           const Snapshot& store, Changes& changes) {
+  if (const absl::Status status = CheckBatch(batch); !status.ok()) {
+    return MakeReceipt(pb::Receipt::OUTCOME_INVALID, Message(status));
+  }
+  const auto known = captures_.find(batch.capture_id());
+  bool added = known == captures_.end();
+  if (added && !batch.has_capture()) {
+    return MakeReceipt(pb::Receipt::OUTCOME_OUT_OF_CONTEXT,
+                       fmt::format("capture {:016x} is not in this store", batch.capture_id()));
+  }
+  ASSIGN_OR_RETURN(const std::optional<uint64_t> missing, FindMissingChunk(batch, store));
+  if (missing) {
+    return MakeReceipt(pb::Receipt::OUTCOME_OUT_OF_CONTEXT,
+                       fmt::format("dictionary chunk {:016x} is not in this store", *missing));
+  }
+
+  pb::CaptureState& state = added ? AddCapture(batch, changes) : known->second;
+  const uint64_t bytes_before = state.bytes();
+  for (const pb::Chunk& chunk : batch.chunks()) {
+    ASSIGN_OR_RETURN(const bool stored, HasChunk(chunk.hash(), store));
+    if (stored) continue;
+    known_chunks_.insert(chunk.hash());
+    changes.PutChunk(job_, chunk);
+    state.set_bytes(state.bytes() + chunk.data().size());
+    changed_captures_.insert(&state);
+  }
+  for (const pb::Block& block : batch.blocks())
+    added |= AddBlock(block, arrival_ns, state, changes);
+  for (const pb::StepRun& run : batch.step_runs()) {
+    ASSIGN_OR_RETURN(const bool stored, AddRun(run, store, state, changes));
+    added |= stored;
+  }
+  news_.bytes += state.bytes() - bytes_before;
+  if (!added) return DuplicateReceipt(batch, state.capture());
+  state.set_last_arrival_ns(arrival_ns);
+  changed_captures_.insert(&state);
+  return MakeReceipt(pb::Receipt::OUTCOME_STORED);
+}
+
+pb::CaptureState& JobWriter::AddCapture(const pb::Batch& batch, Changes& changes) {
+  pb::CaptureState& state = captures_[batch.capture_id()];
+  state.set_id(batch.capture_id());
+  *state.mutable_capture() = batch.capture();
+  changes.PutDetails(job_, state.id(), batch.details());
+  for (pb::CaptureState* relative : families_[state.capture().family()]) {
+    if (Replaces(*relative, state)) state.set_replaced(true);
+    if (!Replaces(state, *relative) || relative->replaced()) continue;
+    relative->set_replaced(true);
+    changed_captures_.insert(relative);
+    replaced_.push_back(relative);
+  }
+  Remember(state);
+  news_.captures.push_back(&state);
+  return state;
+}
+
+bool JobWriter::AddBlock(const pb::Block& block, int64_t arrival_ns, pb::CaptureState& state,
+                         Changes& changes) {
+  const uint32_t limit = state.capture().has_size() ? state.capture().size().blocks() : kNoIndex;
+  if (block.index() >= limit || !InsertIndex(block.index(), *state.mutable_block_ranges()))
+    return false;
+  changes.PutBlock(job_, state, block, arrival_ns);
+  state.set_events(state.events() + block.events());
+  state.set_bytes(state.bytes() + block.data().size());
+  news_.events += block.events();
+  const int64_t reach_ns = block.end_ns() - block.start_ns();
+  if (block.has_gpu()) {
+    state.set_gpu_block_reach_ns(std::max(state.gpu_block_reach_ns(), reach_ns));
+  } else {
+    state.set_host_block_reach_ns(std::max(state.host_block_reach_ns(), reach_ns));
+  }
+  return true;
+}
+
+absl::StatusOr<bool> JobWriter::Revises(const pb::StepRun& run, const pb::CaptureState& state,
+                                        const Snapshot& store) {
+  if (run.revision() == 0) return false;
+  const auto improves = [&](const pb::StepRun& old) {
+    const auto same_number = [](const pb::Step& a, const pb::Step& b) {
+      return a.number() == b.number();
+    };
+    return run.revision() > old.revision() && run.start_ns() == old.start_ns() &&
+           std::equal(run.steps().begin(), run.steps().end(), old.steps().begin(),
+                      old.steps().end(), same_number);
+  };
+  for (auto earlier = news_.runs.rbegin(); earlier != news_.runs.rend(); ++earlier) {
+    if (earlier->capture == &state && earlier->run->index() == run.index())
+      return improves(*earlier->run);
+  }
+  const absl::StatusOr<pb::StepRun> stored =
+      store.StepRun(job_, state, run.start_ns(), run.index());
+  if (absl::IsNotFound(stored.status())) return false;
+  RETURN_IF_ERROR(stored.status());
+  return improves(*stored);
+}
+
+absl::StatusOr<bool> JobWriter::AddRun(const pb::StepRun& run, const Snapshot& store,
+                                       pb::CaptureState& state, Changes& changes) {
+  const uint32_t limit = state.capture().has_size() ? state.capture().size().step_runs() : kNoIndex;
+  if (run.index() >= limit) return false;
+  const bool is_new = InsertIndex(run.index(), *state.mutable_run_ranges());
+  if (is_new) {
+    state.set_bytes(state.bytes() + run.ByteSizeLong());
+  } else {
+    ASSIGN_OR_RETURN(const bool revises, Revises(run, state, store));
+    if (!revises) return false;
+    news_.rewrote_history = true;
+  }
+  changes.PutStepRun(job_, state, run);
+  NoteSteps(run, is_new, state);
+  for (int position = 0; position < run.steps_size(); ++position) {
+    *new_rows_[run.steps(position).number()].add_rows() = MakeRow(state.id(), run, position);
+  }
+  news_.runs.push_back({&state, &run});
+  return true;
+}
+
+absl::StatusOr<JobNews> JobWriter::Finish(int64_t arrival_ns, const Snapshot& store,
+                                          Changes& changes) {
+  const auto mark_stale = [&](int64_t index) {
+    const auto [entry, is_new] = stale_rollups_.insert_or_assign(index, arrival_ns);
+    if (is_new) changes.MarkRollupStale(job_, index);
+  };
+  for (const auto& [step, rows] : std::exchange(new_rows_, {})) {
+    changes.AddRows(job_, step, rows);
+    mark_stale(RollupOfStep(step));
+  }
+  for (const pb::CaptureState* gone : std::exchange(replaced_, {})) {
+    news_.rewrote_history = true;
+    ASSIGN_OR_RETURN(const auto rollups, store.Rollups(job_));
+    for (const Snapshot::RollupEntry& entry : rollups) {
+      if (entry.index >= RollupOfStep(gone->first_step()) &&
+          entry.index <= RollupOfStep(gone->last_step())) {
+        mark_stale(entry.index);
+      }
+    }
+  }
+  if (!changed_captures_.empty()) {
+    pb::JobState job;
+    job.set_name(job_);
+    job.set_last_arrival_ns(arrival_ns);
+    changes.PutJob(job);
+  }
+  for (const pb::CaptureState* state : std::exchange(changed_captures_, {}))
+    changes.PutCapture(job_, *state);
+  return std::exchange(news_, {});
+}
+
+absl::Status JobWriter::Fold(int64_t quiet_since_ns, const Snapshot& store, Changes& changes) {
+  for (auto stale = stale_rollups_.begin(); stale != stale_rollups_.end();) {
+    if (stale->second > quiet_since_ns) {
+      ++stale;
+      continue;
+    }
+    pb::Rollup rollup;
+    RETURN_IF_ERROR(
+        store.ForEachJobStep(job_, FirstStepOfRollup(stale->first), LastStepOfRollup(stale->first),
+                             [&](int64_t, pb::JobStep& step) {
+                               DropOldRevisions(step);
+                               for (const pb::JobStep::Row& row : step.rows()) {
+                                 const auto capture = captures_.find(row.capture_id());
+                                 if (capture != captures_.end() && !capture->second.replaced())
+                                   steptrace::Fold(row, rollup);
+                               }
+                               return absl::OkStatus();
+                             }));
+    changes.PutRollup(job_, stale->first, rollup);
+    stale = stale_rollups_.erase(stale);
+  }
+  return absl::OkStatus();
+}
+
+std::vector<pb::CaptureState> JobWriter::Captures() const {
+  std::vector<pb::CaptureState> captures;
+  captures.reserve(captures_.size());
+  for (const auto& entry : captures_) captures.push_back(entry.second);
+  return captures;
+}
+
+}  // namespace steptrace

@@ -1,0 +1,85 @@
+// Decides what one job's batches change in the store.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/container/node_hash_map.h"
+#include "absl/status/statusor.h"
+#include "steptrace/v1/ingest.pb.h"
+#include "storage/changes.h"
+#include "storage/snapshot.h"
+
+namespace steptrace {
+
+// What some batches added to a job. It points into those batches, and into the job's writer.
+struct JobNews {
+  struct Run {
+    const pb::CaptureState* capture;
+    const pb::StepRun* run;
+  };
+  std::vector<Run> runs;
+  std::vector<const pb::CaptureState*> captures;
+  // A run was revised or a capture replaced, so figures from before no longer hold.
+  bool rewrote_history = false;
+  uint64_t events = 0;
+  uint64_t bytes = 0;
+};
+
+// Holds the job's captures in memory, as they will be once its changes are committed. If a commit
+// fails, drop the writer. What it decides depends only on the batch and the store. Not thread-safe.
+class JobWriter {
+ public:
+  static absl::StatusOr<std::unique_ptr<JobWriter>> Load(const Snapshot& store, std::string job);
+
+  // A batch that is refused changes nothing. Fails only if the store cannot be read.
+  absl::StatusOr<pb::Receipt> Add(const pb::Batch& batch, int64_t arrival_ns, const Snapshot& store,
+                                  Changes& changes);
+
+  // Writes the indexes of the batches added since the last call.
+  absl::StatusOr<JobNews> Finish(int64_t arrival_ns, const Snapshot& store, Changes& changes);
+
+  // Redoes the stale roll-ups that have had no new rows since `quiet_since_ns`.
+  absl::Status Fold(int64_t quiet_since_ns, const Snapshot& store, Changes& changes);
+
+  std::vector<pb::CaptureState> Captures() const;
+  // Whether every capture keeps the rank that it came with.
+  bool ranks_are_firm() const { return ranks_are_firm_; }
+
+ private:
+  explicit JobWriter(std::string job) : job_(std::move(job)) {}
+
+  absl::StatusOr<bool> HasChunk(uint64_t hash, const Snapshot& store);
+  absl::StatusOr<std::optional<uint64_t>> FindMissingChunk(const pb::Batch& batch,
+                                                           const Snapshot& store);
+  pb::CaptureState& AddCapture(const pb::Batch& batch, Changes& changes);
+  void Remember(pb::CaptureState& state);
+  bool AddBlock(const pb::Block& block, int64_t arrival_ns, pb::CaptureState& state,
+                Changes& changes);
+  absl::StatusOr<bool> AddRun(const pb::StepRun& run, const Snapshot& store,
+                              pb::CaptureState& state, Changes& changes);
+  absl::StatusOr<bool> Revises(const pb::StepRun& run, const pb::CaptureState& state,
+                               const Snapshot& store);
+
+  const std::string job_;
+  absl::node_hash_map<uint64_t, pb::CaptureState> captures_;
+  absl::flat_hash_map<uint64_t, std::vector<pb::CaptureState*>> families_;
+  bool ranks_are_firm_ = true;
+  absl::flat_hash_set<uint64_t> known_chunks_;
+  // When each last got new rows.
+  std::map<int64_t, int64_t> stale_rollups_;
+
+  // Since the last Finish.
+  absl::flat_hash_set<pb::CaptureState*> changed_captures_;
+  std::map<int64_t, pb::JobStep> new_rows_;
+  std::vector<const pb::CaptureState*> replaced_;
+  JobNews news_;
+};
+
+}  // namespace steptrace

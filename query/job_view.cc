@@ -1,0 +1,267 @@
+#include "query/job_view.h"
+
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+
+#include "analysis/rollup.h"
+#include "trace/status.h"
+#include "trace/text.h"
+
+namespace steptrace {
+namespace {
+
+size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : a) {
+    size_t diagonal = row[0]++;
+    for (size_t at = 1; at <= b.size(); ++at) {
+      diagonal = std::exchange(
+          row[at], std::min({row[at] + 1, row[at - 1] + 1, diagonal + (c != b[at - 1])}));
+    }
+  }
+  return row.back();
+}
+
+absl::Status UnknownJob(const Snapshot& store, std::string_view job) {
+  ASSIGN_OR_RETURN(const std::vector<pb::JobState> jobs, store.Jobs());
+  std::vector<std::pair<size_t, std::string>> names;
+  for (const pb::JobState& other : jobs) {
+    const bool holds_it = other.name().find(job) != std::string::npos;
+    names.emplace_back(holds_it ? 0 : EditDistance(job, other.name()), other.name());
+  }
+  std::ranges::sort(names);
+  std::string nearest;
+  for (size_t at = 0; at < std::min<size_t>(names.size(), 3); ++at) {
+    nearest += (at == 0 ? "The nearest: " : ", ") + names[at].second;
+  }
+  return Error(Code::kNotFound, "there is no job named \"{}\". {}", job,
+               names.empty() ? "There are no jobs yet: try `steptrace import PATH`"
+                             : nearest + ". `steptrace jobs` lists them all");
+}
+
+template <typename List, typename Item>
+bool Allows(const List& list, const Item& item) {
+  return list.empty() || std::find(list.begin(), list.end(), item) != list.end();
+}
+
+int64_t Bound(bool given, int64_t value, int64_t otherwise) {
+  return given ? std::clamp(value, -kTimeLimit, kTimeLimit) : otherwise;
+}
+
+int64_t SortKey(JobView::Order order, Interval window) {
+  return order == JobView::Order::kSlowest ? window.Length() : window.start;
+}
+
+void KeepTop(JobView::Order order, size_t count, std::vector<StepRef>& steps) {
+  const auto end = steps.begin() + static_cast<ptrdiff_t>(std::min(count, steps.size()));
+  std::ranges::partial_sort(steps, end, std::greater(), [order](const StepRef& step) {
+    return std::tuple(SortKey(order, step.window), step.window.start, step.capture->rank,
+                      step.position);
+  });
+  steps.erase(end, steps.end());
+}
+
+}  // namespace
+
+absl::StatusOr<JobView> JobView::Open(const Snapshot& store, const std::string& job,
+                                      const pb::Filter& filter) {
+  RETURN_IF_ERROR(CheckJobName(job));
+  ASSIGN_OR_RETURN(std::vector<pb::CaptureState> captures, store.Captures(job));
+  if (captures.empty()) return UnknownJob(store, job);
+  return JobView(store, job, filter, Roster(std::move(captures)));
+}
+
+JobView::JobView(const Snapshot& store, std::string job, pb::Filter filter, Roster roster)
+    : store_(&store),
+      job_(std::move(job)),
+      filter_(std::move(filter)),
+      roster_(std::move(roster)),
+      times_{Bound(filter_.has_since_ns(), filter_.since_ns(), -kTimeLimit),
+             Bound(filter_.has_until_ns(), filter_.until_ns(), kTimeLimit)},
+      steps_{Bound(filter_.has_first_step(), filter_.first_step(), -kTimeLimit),
+             Bound(filter_.has_last_step(), filter_.last_step(), kTimeLimit)} {
+  for (const Roster::Entry& capture : roster_.entries()) {
+    const Interval stored = {
+        std::max(capture.state.first_step(), steps_.start - capture.step_offset),
+        std::min(capture.state.last_step(), steps_.end - capture.step_offset)};
+    passing_.push_back(stored.IsSet() && PassesCapture(capture));
+    if (passing_.back()) stored_steps_.Extend(stored);
+  }
+}
+
+bool JobView::PassesCapture(const Roster::Entry& capture) const {
+  const pb::CaptureState& state = capture.state;
+  const auto wanted = [this](int32_t device) { return PassesDevice(device); };
+  return state.steps() > 0 && Allows(filter_.ranks(), capture.rank) &&
+         Allows(filter_.hosts(), state.capture().host()) &&
+         (filter_.devices().empty() ||
+          std::any_of(state.devices().begin(), state.devices().end(), wanted)) &&
+         (!limits_time() ||
+          (state.capture().clock() == pb::CLOCK_EPOCH && state.first_run_ns() <= times_.end &&
+           times_.start - state.last_run_ns() <= state.run_reach_ns()));
+}
+
+bool JobView::Passes(const Roster::Entry& capture, int64_t stored_number, Interval window) const {
+  const int64_t number = stored_number + capture.step_offset;
+  return passing_[&capture - roster_.entries().data()] && steps_.start <= number &&
+         number <= steps_.end && window.end > times_.start && window.start < times_.end;
+}
+
+bool JobView::Passes(const Roster::Entry& capture, const pb::Step& step) const {
+  return Passes(capture, step.number(), {step.start_ns(), EndNs(step)});
+}
+
+bool JobView::PassesDevice(int32_t device) const {
+  return filter_.devices().empty() || Allows(filter_.devices(), DeviceName(device));
+}
+
+void JobView::DropOtherDevices(pb::Step& step) const {
+  auto& devices = *step.mutable_devices();
+  devices.erase(std::remove_if(devices.begin(), devices.end(),
+                               [this](const pb::DeviceFigures& device) {
+                                 return !PassesDevice(DeviceOf(device));
+                               }),
+                devices.end());
+}
+
+// The records of each job and step hold all ranks, so for a few ranks their own runs are less to
+// read.
+bool JobView::ScansRanks() const {
+  return !limits_steps() && (!filter_.ranks().empty() || !filter_.hosts().empty());
+}
+
+absl::Status JobView::ScanRuns(Snapshot::Visitor<const Roster::Entry&, pb::StepRun&> visit) const {
+  for (size_t at = 0; at < passing_.size(); ++at) {
+    if (!passing_[at]) continue;
+    const Roster::Entry& capture = roster_.entries()[at];
+    RETURN_IF_ERROR(store_->ForEachStepRun(job_, capture.state, times_,
+                                           [&](pb::StepRun& run) { return visit(capture, run); }));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status JobView::ForEachRow(
+    int64_t first, int64_t last,
+    absl::FunctionRef<void(const Roster::Entry&, int64_t, const pb::JobStep::Row&)> visit) const {
+  return store_->ForEachJobStep(job_, first, last, [&](int64_t number, pb::JobStep& step) {
+    DropOldRevisions(step);
+    for (const pb::JobStep::Row& row : step.rows()) {
+      if (const Roster::Entry* capture = roster_.Find(row.capture_id()))
+        visit(*capture, number, row);
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<std::vector<Snapshot::RollupEntry>> JobView::RollupsInRange() const {
+  ASSIGN_OR_RETURN(std::vector<Snapshot::RollupEntry> entries, store_->Rollups(job_));
+  std::erase_if(entries, [this](const Snapshot::RollupEntry& entry) {
+    const std::optional<pb::Rollup>& known = entry.rollup;
+    return LastStepOfRollup(entry.index) < stored_steps_.start ||
+           FirstStepOfRollup(entry.index) > stored_steps_.end ||
+           (known && (known->first_start_ns() >= times_.end ||
+                      known->last_start_ns() + known->longest_ns() <= times_.start));
+  });
+  return entries;
+}
+
+absl::Status JobView::SelectFromRollup(int64_t index, std::vector<StepRef>& steps) const {
+  return ForEachRow(std::max(FirstStepOfRollup(index), stored_steps_.start),
+                    std::min(LastStepOfRollup(index), stored_steps_.end),
+                    [&](const Roster::Entry& capture, int64_t number, const pb::JobStep::Row& row) {
+                      if (!Passes(capture, number, WindowOf(row))) return;
+                      steps.push_back({&capture, row.run_start_ns(), row.run_index(),
+                                       row.position(), WindowOf(row)});
+                    });
+}
+
+absl::StatusOr<std::vector<StepRef>> JobView::Select() const {
+  std::vector<StepRef> steps;
+  if (ScansRanks()) {
+    RETURN_IF_ERROR(ScanRuns([&](const Roster::Entry& capture, const pb::StepRun& run) {
+      for (int position = 0; position < run.steps_size(); ++position) {
+        const pb::Step& step = run.steps(position);
+        if (!Passes(capture, step)) continue;
+        steps.push_back({&capture,
+                         run.start_ns(),
+                         run.index(),
+                         static_cast<uint32_t>(position),
+                         {step.start_ns(), EndNs(step)}});
+      }
+      return absl::OkStatus();
+    }));
+    return steps;
+  }
+  ASSIGN_OR_RETURN(const auto entries, RollupsInRange());
+  for (const Snapshot::RollupEntry& entry : entries)
+    RETURN_IF_ERROR(SelectFromRollup(entry.index, steps));
+  return steps;
+}
+
+absl::StatusOr<std::vector<StepRef>> JobView::SelectTop(Order order, size_t count) const {
+  std::vector<StepRef> steps;
+  if (count == 0) return steps;
+  if (ScansRanks()) {
+    ASSIGN_OR_RETURN(steps, Select());
+    KeepTop(order, count, steps);
+    return steps;
+  }
+  // No step of a roll-up sorts above this, so the search can stop early.
+  const auto ceiling = [order](const Snapshot::RollupEntry& entry) {
+    if (!entry.rollup) return kTimeLimit;
+    return order == Order::kSlowest ? entry.rollup->longest_ns() : entry.rollup->last_start_ns();
+  };
+  ASSIGN_OR_RETURN(auto entries, RollupsInRange());
+  std::ranges::sort(entries, std::greater(), ceiling);
+  size_t kept = 0;
+  for (const Snapshot::RollupEntry& entry : entries) {
+    if (kept == count && ceiling(entry) < SortKey(order, steps[kept - 1].window)) break;
+    RETURN_IF_ERROR(SelectFromRollup(entry.index, steps));
+    if (steps.size() < (kept == 0 ? count : 2 * count)) continue;
+    KeepTop(order, count, steps);
+    kept = count;
+  }
+  KeepTop(order, count, steps);
+  return steps;
+}
+
+absl::Status JobView::ForEachRun(
+    Snapshot::Visitor<const Roster::Entry&, pb::StepRun&> visit) const {
+  if (!limits_steps()) return ScanRuns(visit);
+  ASSIGN_OR_RETURN(std::vector<StepRef> steps, Select());
+  const auto run_of = [](const StepRef& step) { return std::pair(step.capture, step.run_index); };
+  std::ranges::sort(steps, {}, run_of);
+  for (size_t at = 0; at < steps.size(); ++at) {
+    if (at > 0 && run_of(steps[at]) == run_of(steps[at - 1])) continue;
+    ASSIGN_OR_RETURN(pb::StepRun run, RunOf(steps[at]));
+    RETURN_IF_ERROR(visit(*steps[at].capture, run));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<pb::StepRun> JobView::RunOf(const StepRef& step) const {
+  return store_->StepRun(job_, step.capture->state, step.run_start_ns, step.run_index);
+}
+
+absl::StatusOr<pb::Rollup> JobView::Total() const {
+  pb::Rollup total;
+  ASSIGN_OR_RETURN(const auto entries, store_->Rollups(job_));
+  for (const Snapshot::RollupEntry& entry : entries) {
+    if (entry.rollup) {
+      Fold(*entry.rollup, total);
+      continue;
+    }
+    RETURN_IF_ERROR(ForEachRow(
+        FirstStepOfRollup(entry.index), LastStepOfRollup(entry.index),
+        [&](const Roster::Entry&, int64_t, const pb::JobStep::Row& row) { Fold(row, total); }));
+  }
+  return total;
+}
+
+Dictionary JobView::MakeDictionary() const {
+  return Dictionary([this](uint64_t hash) { return store_->Chunk(job_, hash); });
+}
+
+}  // namespace steptrace

@@ -1,0 +1,83 @@
+// One job as a filter sees it. Every query finds its steps through this.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "analysis/roster.h"
+#include "steptrace/v1/query.pb.h"
+#include "storage/snapshot.h"
+#include "trace/dictionary.h"
+#include "trace/intervals.h"
+
+namespace steptrace {
+
+// Where a step's summary is.
+struct StepRef {
+  const Roster::Entry* capture;
+  int64_t run_start_ns;
+  uint32_t run_index;
+  uint32_t position;
+  Interval window;
+};
+
+// The snapshot must outlive it.
+class JobView {
+ public:
+  enum class Order { kSlowest, kLatest };
+
+  // Fails with kNotFound, naming the nearest jobs, if there is no such job.
+  static absl::StatusOr<JobView> Open(const Snapshot& store, const std::string& job,
+                                      const pb::Filter& filter);
+
+  // The steps that pass, in no order.
+  absl::StatusOr<std::vector<StepRef>> Select() const;
+  // The first `count` of those, in that order.
+  absl::StatusOr<std::vector<StepRef>> SelectTop(Order order, size_t count) const;
+
+  // Visits once each run that may hold a step that passes.
+  absl::Status ForEachRun(Snapshot::Visitor<const Roster::Entry&, pb::StepRun&> visit) const;
+  absl::StatusOr<pb::StepRun> RunOf(const StepRef& step) const;
+
+  // The whole job, whatever the filter, folded from its roll-ups.
+  absl::StatusOr<pb::Rollup> Total() const;
+
+  bool Passes(const Roster::Entry& capture, const pb::Step& step) const;
+  bool PassesDevice(int32_t device) const;
+  void DropOtherDevices(pb::Step& step) const;
+  bool limits_steps() const { return filter_.has_first_step() || filter_.has_last_step(); }
+  bool limits_time() const { return filter_.has_since_ns() || filter_.has_until_ns(); }
+
+  const Snapshot& store() const { return *store_; }
+  const std::string& job() const { return job_; }
+  const Roster& roster() const { return roster_; }
+  Dictionary MakeDictionary() const;
+
+ private:
+  JobView(const Snapshot& store, std::string job, pb::Filter filter, Roster roster);
+
+  bool PassesCapture(const Roster::Entry& capture) const;
+  bool Passes(const Roster::Entry& capture, int64_t stored_number, Interval window) const;
+  bool ScansRanks() const;
+  absl::Status ScanRuns(Snapshot::Visitor<const Roster::Entry&, pb::StepRun&> visit) const;
+  absl::StatusOr<std::vector<Snapshot::RollupEntry>> RollupsInRange() const;
+  absl::Status SelectFromRollup(int64_t index, std::vector<StepRef>& steps) const;
+  absl::Status ForEachRow(
+      int64_t first, int64_t last,
+      absl::FunctionRef<void(const Roster::Entry&, int64_t, const pb::JobStep::Row&)> visit) const;
+
+  const Snapshot* store_;
+  std::string job_;
+  pb::Filter filter_;
+  Roster roster_;
+  // Parallel to the roster.
+  std::vector<bool> passing_;
+  // These hold both their ends. The last is the stored numbers of the steps that may pass.
+  Interval times_;
+  Interval steps_;
+  Interval stored_steps_;
+};
+
+}  // namespace steptrace

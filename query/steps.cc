@@ -1,0 +1,91 @@
+#include <algorithm>
+#include <tuple>
+
+#include "query/answers.h"
+#include "trace/status.h"
+
+namespace steptrace {
+namespace {
+
+constexpr int kRowsPerPage = 512;
+
+absl::StatusOr<std::vector<StepRef>> Choose(const JobView& view, const pb::StepsRequest& request) {
+  if (request.has_slowest()) return view.SelectTop(JobView::Order::kSlowest, request.slowest());
+  ASSIGN_OR_RETURN(std::vector<StepRef> steps,
+                   request.has_latest() ? view.SelectTop(JobView::Order::kLatest, request.latest())
+                                        : view.Select());
+  std::ranges::sort(steps, {}, [](const StepRef& step) {
+    return std::tuple(step.window.start, step.capture->rank, step.capture, step.run_index,
+                      step.position);
+  });
+  if (request.by_rank()) {
+    std::ranges::stable_sort(steps, {}, [](const StepRef& step) {
+      return std::pair(step.capture->attempt, step.capture->rank);
+    });
+  }
+  return steps;
+}
+
+// Reads each run once, and keeps it only until its last chosen step is taken.
+class RunCache {
+ public:
+  RunCache(const JobView& view, std::span<const StepRef> steps) : view_(view) {
+    for (const StepRef& step : steps) ++runs_[{step.capture, step.run_index}].steps_left;
+  }
+
+  absl::Status Take(const StepRef& step, pb::Step& out) {
+    const auto entry = runs_.find({step.capture, step.run_index});
+    auto& steps = entry->second.steps;
+    if (steps.empty()) {
+      ASSIGN_OR_RETURN(pb::StepRun run, view_.RunOf(step));
+      steps.Swap(run.mutable_steps());
+    }
+    if (step.position >= static_cast<uint32_t>(steps.size())) {
+      return absl::DataLossError("the index of steps does not match their summaries");
+    }
+    out.Swap(&steps[static_cast<int>(step.position)]);
+    if (--entry->second.steps_left == 0) runs_.erase(entry);
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Run {
+    size_t steps_left = 0;
+    google::protobuf::RepeatedPtrField<pb::Step> steps;
+  };
+
+  const JobView& view_;
+  absl::flat_hash_map<std::pair<const Roster::Entry*, uint32_t>, Run> runs_;
+};
+
+}  // namespace
+
+absl::Status AnswerSteps(const Snapshot& store, const pb::StepsRequest& request,
+                         Snapshot::Visitor<const pb::StepsResponse&> send) {
+  ASSIGN_OR_RETURN(const JobView view, JobView::Open(store, request.job(), request.filter()));
+  ASSIGN_OR_RETURN(const std::vector<StepRef> steps, Choose(view, request));
+  RunCache runs(view, steps);
+  pb::StepsResponse page;
+  for (size_t at = 0; at < steps.size(); ++at) {
+    const Roster::Entry& capture = *steps[at].capture;
+    pb::StepRow& row = *page.add_rows();
+    row.set_attempt(capture.attempt);
+    row.set_rank(capture.rank);
+    row.set_host(capture.state.capture().host());
+    row.set_clock(capture.state.capture().clock());
+    row.set_simulated(capture.state.capture().simulated());
+    pb::Step& step = *row.mutable_step();
+    RETURN_IF_ERROR(runs.Take(steps[at], step));
+    step.set_number(step.number() + capture.step_offset);
+    view.DropOtherDevices(step);
+    const bool with_timelines = at < request.timelines();
+    if (with_timelines) RETURN_IF_ERROR(AddTimelines(view, capture, row));
+    if (with_timelines || page.rows_size() == kRowsPerPage || at + 1 == steps.size()) {
+      RETURN_IF_ERROR(send(page));
+      page.Clear();
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace steptrace

@@ -1,0 +1,5 @@
+add_library(steptrace_storage STATIC changes.cc database.cc keys.cc snapshot.cc store.cc)
+steptrace_target(steptrace_storage)
+target_link_libraries(steptrace_storage
+  PUBLIC steptrace_trace
+  PRIVATE PkgConfig::rocksdb spdlog::spdlog)

@@ -1,0 +1,127 @@
+#include "storage/database.h"
+
+#include <rocksdb/listener.h>
+#include <rocksdb/merge_operator.h>
+#include <rocksdb/table.h>
+#include <spdlog/spdlog.h>
+
+#include <array>
+#include <cstdarg>
+#include <cstdio>
+
+#include "storage/keys.h"
+#include "trace/status.h"
+
+namespace steptrace {
+namespace {
+
+// Serialized messages that are put end to end parse as one, with their lists joined. So the ranks
+// of a step are folded together without reading what is there.
+class Concatenate : public rocksdb::MergeOperator {
+ public:
+  const char* Name() const override { return "steptrace.Concatenate"; }
+
+  bool FullMergeV2(const MergeOperationInput& in, MergeOperationOutput* out) const override {
+    out->new_value = in.existing_value != nullptr ? in.existing_value->ToString() : "";
+    for (const rocksdb::Slice& part : in.operand_list) out->new_value += part.ToStringView();
+    return true;
+  }
+
+  bool PartialMergeMulti(const rocksdb::Slice& /*key*/, const std::deque<rocksdb::Slice>& parts,
+                         std::string* out, rocksdb::Logger* /*logger*/) const override {
+    out->clear();
+    for (const rocksdb::Slice& part : parts) *out += part.ToStringView();
+    return true;
+  }
+};
+
+// Debian builds RocksDB with assertions on, and two of its helpers trip one on a full disk: its own
+// log file, and its automatic recovery. This and the next class replace them.
+class ErrorLog : public rocksdb::Logger {
+ public:
+  ErrorLog() : rocksdb::Logger(rocksdb::ERROR_LEVEL) {}
+
+  void Logv(const char* /*format*/, va_list /*arguments*/) override {}
+  void Logv(rocksdb::InfoLogLevel level, const char* format, va_list arguments) override {
+    if (level != rocksdb::ERROR_LEVEL && level != rocksdb::FATAL_LEVEL) return;
+    std::array<char, 512> line{};
+    std::vsnprintf(line.data(), line.size(), format, arguments);
+    spdlog::error("RocksDB: {}", line.data());
+  }
+};
+
+class NoAutomaticRecovery : public rocksdb::EventListener {
+ public:
+  void OnErrorRecoveryBegin(rocksdb::BackgroundErrorReason /*reason*/, rocksdb::Status /*error*/,
+                            bool* recover) override {
+    *recover = false;
+  }
+};
+
+rocksdb::DBOptions DatabaseOptions() {
+  rocksdb::DBOptions options;
+  options.create_if_missing = true;
+  options.create_missing_column_families = true;
+  options.info_log = std::make_shared<ErrorLog>();
+  options.listeners.push_back(std::make_shared<NoAutomaticRecovery>());
+  // The default stops at damage in the middle of the log, and silently loses what follows.
+  options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
+  options.allow_fallocate = false;
+  options.max_total_wal_size = size_t{128} << 20;
+  options.max_file_opening_threads = 1;
+  options.stats_dump_period_sec = 0;
+  options.stats_persist_period_sec = 0;
+  return options;
+}
+
+std::vector<rocksdb::ColumnFamilyDescriptor> Families() {
+  rocksdb::ColumnFamilyOptions records;
+  records.write_buffer_size = size_t{32} << 20;
+  records.compression = rocksdb::kZSTD;
+  records.compression_opts.level = 1;
+  rocksdb::BlockBasedTableOptions table;
+  table.block_size = size_t{16} << 10;
+  records.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
+
+  rocksdb::ColumnFamilyOptions blocks = records;
+  blocks.enable_blob_files = true;
+  blocks.enable_blob_garbage_collection = true;
+  records.merge_operator = std::make_shared<Concatenate>();
+  return {{rocksdb::kDefaultColumnFamilyName, records}, {"blocks", blocks}};
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::path& folder,
+                                                         bool read_only) {
+  std::unique_ptr<Database> database(new Database());
+  rocksdb::DB* db = nullptr;
+  RETURN_IF_ERROR(FromRocksDb(
+      read_only
+          ? rocksdb::DB::OpenForReadOnly(DatabaseOptions(), folder, Families(),
+                                         &database->families_, &db)
+          : rocksdb::DB::Open(DatabaseOptions(), folder, Families(), &database->families_, &db)));
+  database->db_.reset(db);
+  return database;
+}
+
+Database::~Database() {
+  if (!db_) return;
+  for (rocksdb::ColumnFamilyHandle* family : families_) db_->DestroyColumnFamilyHandle(family);
+}
+
+rocksdb::ColumnFamilyHandle* Database::FamilyOf(std::string_view key) const {
+  return families_[key.starts_with(static_cast<char>(KeyKind::kBlock)) ? 1 : 0];
+}
+
+absl::Status Database::Flush() const { return FromRocksDb(db_->Flush({}, families_)); }
+
+absl::Status FromRocksDb(const rocksdb::Status& status) {
+  if (status.ok()) return absl::OkStatus();
+  const Code code = status.IsNoSpace()      ? Code::kResourceExhausted
+                    : status.IsCorruption() ? Code::kDataLoss
+                                            : Code::kInternal;
+  return {code, status.ToString()};
+}
+
+}  // namespace steptrace

@@ -1,0 +1,43 @@
+#include "storage/keys.h"
+
+#include <limits>
+
+namespace steptrace {
+namespace {
+
+// The eight bytes that end `from_end` bytes before the key does.
+uint64_t ReadBack(std::string_view key, size_t from_end) {
+  uint64_t value = 0;
+  for (const char byte : key.substr(key.size() - from_end - 8, 8)) {
+    value = (value << 8) | static_cast<uint8_t>(byte);
+  }
+  return value;
+}
+
+}  // namespace
+
+Key::Key(KeyKind kind, std::string_view job) : Key(kind) {
+  bytes_.reserve(job.size() + 40);
+  Unsigned(Hash(job)).Unsigned(job.size(), 1).Text(job);
+}
+
+Key::Key(KeyKind kind, std::string_view job, const pb::Capture& capture, int32_t device)
+    : Key(kind, job) {
+  const bool ranked = capture.rank_source() != pb::RANK_SOURCE_NONE;
+  Unsigned(ranked ? capture.rank() : std::numeric_limits<uint32_t>::max(), 4);
+  Unsigned(static_cast<uint32_t>(device) + 1, 4);
+}
+
+Key& Key::Unsigned(uint64_t value, int bytes) {
+  for (int shift = 8 * (bytes - 1); shift >= 0; shift -= 8)
+    bytes_ += static_cast<char>(value >> shift);
+  return *this;
+}
+
+int64_t Key::LastSigned(std::string_view key) {
+  return static_cast<int64_t>(ReadBack(key, 0) ^ kSignBit);
+}
+
+uint64_t Key::CaptureId(std::string_view key) { return ReadBack(key, 4); }
+
+}  // namespace steptrace

@@ -1,0 +1,59 @@
+// The layout of keys, which docs/formats.md gives as a table. Numbers are big-endian, and signed
+// ones have their top bit flipped, so that keys sort as their numbers do.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "steptrace/v1/store.pb.h"
+#include "trace/vocabulary.h"
+
+namespace steptrace {
+
+// A key's first byte.
+enum class KeyKind : char {
+  kArrival = 'A',
+  kBlock = 'B',
+  kCapture = 'C',
+  kDetails = 'D',
+  kHeartbeat = 'G',
+  kChunk = 'H',
+  kJob = 'J',
+  kJobStep = 'N',
+  kRollup = 'R',
+  kStepRun = 'S',
+};
+
+class Key {
+ public:
+  explicit Key(KeyKind kind) : bytes_(1, static_cast<char>(kind)) {}
+  // The job's part is the hash of its name, the name's length, and the name.
+  Key(KeyKind kind, std::string_view job);
+  // Job, then device: the capture's rank and one of its GPUs, or its host.
+  Key(KeyKind kind, std::string_view job, const pb::Capture& capture, int32_t device);
+
+  Key& Unsigned(uint64_t value, int bytes = 8);
+  Key& Signed(int64_t value) { return Unsigned(static_cast<uint64_t>(value) ^ kSignBit); }
+  Key& Text(std::string_view text) {
+    bytes_ += text;
+    return *this;
+  }
+  // How the key of every record that has a time ends.
+  Key& TimeAndId(int64_t time_ns, uint64_t capture_id, uint32_t index) {
+    return Signed(time_ns).Unsigned(capture_id).Unsigned(index, 4);
+  }
+
+  const std::string& bytes() const { return bytes_; }
+
+  // These read the end of a key.
+  static int64_t LastSigned(std::string_view key);
+  static uint64_t CaptureId(std::string_view key);
+
+ private:
+  static constexpr uint64_t kSignBit = uint64_t{1} << 63;
+
+  std::string bytes_;
+};
+
+}  // namespace steptrace

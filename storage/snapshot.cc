@@ -1,0 +1,160 @@
+#include "storage/snapshot.h"
+
+#include "storage/database.h"
+#include "trace/status.h"
+
+namespace steptrace {
+namespace {
+
+absl::Status Closed() { return absl::UnavailableError("the store is closed after a failure"); }
+
+absl::Status Parse(std::string_view bytes, google::protobuf::MessageLite& record) {
+  if (record.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return absl::OkStatus();
+  return Error(Code::kDataLoss, "a stored {} is damaged", record.GetTypeName());
+}
+
+// The starts of the records that can touch `times`, given the longest of them.
+Interval StartsThatReach(Interval times, int64_t reach_ns) {
+  const int64_t from = std::clamp(times.start, -kTimeLimit, kTimeLimit);
+  return {from - std::min(reach_ns, from + kTimeLimit), times.end};
+}
+
+}  // namespace
+
+Snapshot::Snapshot(std::shared_lock<std::shared_mutex> lock, const Database* database)
+    : lock_(std::move(lock)), database_(database) {
+  if (database_ != nullptr) snapshot_ = database_->db().GetSnapshot();
+}
+
+Snapshot::~Snapshot() {
+  if (snapshot_ != nullptr) database_->db().ReleaseSnapshot(snapshot_);
+}
+
+absl::StatusOr<std::string> Snapshot::Get(const Key& key) const {
+  if (database_ == nullptr) return Closed();
+  rocksdb::ReadOptions options;
+  options.snapshot = snapshot_;
+  std::string value;
+  const rocksdb::Status status =
+      database_->db().Get(options, database_->FamilyOf(key.bytes()), key.bytes(), &value);
+  if (status.IsNotFound()) return absl::NotFoundError("a record is missing from the store");
+  RETURN_IF_ERROR(FromRocksDb(status));
+  return value;
+}
+
+absl::Status Snapshot::Scan(const Key& first, const Key& last,
+                            Visitor<std::string_view, std::string_view> visit) const {
+  if (database_ == nullptr) return Closed();
+  std::string after = last.bytes();
+  while (after.back() == '\xFF') after.pop_back();
+  ++after.back();
+  if (first.bytes() >= after) return absl::OkStatus();
+  const rocksdb::Slice bound(after);
+  rocksdb::ReadOptions options;
+  options.snapshot = snapshot_;
+  options.iterate_upper_bound = &bound;
+  const std::unique_ptr<rocksdb::Iterator> cursor(
+      database_->db().NewIterator(options, database_->FamilyOf(first.bytes())));
+  for (cursor->Seek(first.bytes()); cursor->Valid(); cursor->Next()) {
+    RETURN_IF_ERROR(visit(cursor->key().ToStringView(), cursor->value().ToStringView()));
+  }
+  return FromRocksDb(cursor->status());
+}
+
+template <typename Record>
+absl::StatusOr<std::vector<Record>> Snapshot::All(const Key& prefix) const {
+  std::vector<Record> records;
+  RETURN_IF_ERROR(Scan(prefix, prefix, [&](std::string_view /*key*/, std::string_view value) {
+    return Parse(value, records.emplace_back());
+  }));
+  return records;
+}
+
+template <typename Record, typename Visit>
+absl::Status Snapshot::ScanTimes(Key device, uint64_t capture_id, Interval starts,
+                                 Visit visit) const {
+  Record record;
+  const Key first = Key(device).Signed(starts.start);
+  return Scan(first, device.Signed(starts.end), [&](std::string_view key, std::string_view value) {
+    if (Key::CaptureId(key) != capture_id) return absl::OkStatus();
+    RETURN_IF_ERROR(Parse(value, record));
+    return visit(record);
+  });
+}
+
+absl::StatusOr<std::vector<pb::JobState>> Snapshot::Jobs() const {
+  return All<pb::JobState>(Key(KeyKind::kJob));
+}
+
+absl::StatusOr<std::vector<pb::Heartbeat>> Snapshot::Heartbeats() const {
+  return All<pb::Heartbeat>(Key(KeyKind::kHeartbeat));
+}
+
+absl::StatusOr<std::vector<pb::CaptureState>> Snapshot::Captures(std::string_view job) const {
+  return All<pb::CaptureState>(Key(KeyKind::kCapture, job));
+}
+
+absl::StatusOr<std::vector<Snapshot::RollupEntry>> Snapshot::Rollups(std::string_view job) const {
+  std::vector<RollupEntry> entries;
+  const Key prefix(KeyKind::kRollup, job);
+  RETURN_IF_ERROR(Scan(prefix, prefix, [&](std::string_view key, std::string_view value) {
+    entries.push_back({Key::LastSigned(key)});
+    return value.empty() ? absl::OkStatus()
+                         : Parse(value.substr(1), entries.back().rollup.emplace());
+  }));
+  return entries;
+}
+
+absl::StatusOr<pb::CaptureDetails> Snapshot::Details(std::string_view job,
+                                                     uint64_t capture_id) const {
+  ASSIGN_OR_RETURN(const std::string bytes, Get(Key(KeyKind::kDetails, job).Unsigned(capture_id)));
+  pb::CaptureDetails details;
+  RETURN_IF_ERROR(Parse(bytes, details));
+  return details;
+}
+
+absl::StatusOr<std::string> Snapshot::Chunk(std::string_view job, uint64_t hash) const {
+  return Get(Key(KeyKind::kChunk, job).Unsigned(hash));
+}
+
+absl::StatusOr<pb::StepRun> Snapshot::StepRun(std::string_view job, const pb::CaptureState& capture,
+                                              int64_t start_ns, uint32_t index) const {
+  Key key(KeyKind::kStepRun, job, capture.capture(), kHost);
+  ASSIGN_OR_RETURN(const std::string bytes, Get(key.TimeAndId(start_ns, capture.id(), index)));
+  pb::StepRun run;
+  RETURN_IF_ERROR(Parse(bytes, run));
+  return run;
+}
+
+absl::Status Snapshot::ForEachStepRun(std::string_view job, const pb::CaptureState& capture,
+                                      Interval times, Visitor<pb::StepRun&> visit) const {
+  const Interval starts = StartsThatReach(times, capture.run_reach_ns());
+  return ScanTimes<pb::StepRun>(
+      Key(KeyKind::kStepRun, job, capture.capture(), kHost), capture.id(),
+      {std::max(starts.start, capture.first_run_ns()), std::min(starts.end, capture.last_run_ns())},
+      visit);
+}
+
+absl::Status Snapshot::ForEachBlock(std::string_view job, const pb::CaptureState& capture,
+                                    int32_t device, Interval times,
+                                    Visitor<const pb::Block&> visit) const {
+  const int64_t reach_ns =
+      device == kHost ? capture.host_block_reach_ns() : capture.gpu_block_reach_ns();
+  return ScanTimes<pb::Block>(Key(KeyKind::kBlock, job, capture.capture(), device), capture.id(),
+                              StartsThatReach(times, reach_ns), [&](const pb::Block& block) {
+                                return block.end_ns() < times.start ? absl::OkStatus()
+                                                                    : visit(block);
+                              });
+}
+
+absl::Status Snapshot::ForEachJobStep(std::string_view job, int64_t first, int64_t last,
+                                      Visitor<int64_t, pb::JobStep&> visit) const {
+  pb::JobStep step;
+  return Scan(Key(KeyKind::kJobStep, job).Signed(first), Key(KeyKind::kJobStep, job).Signed(last),
+              [&](std::string_view key, std::string_view value) {
+                RETURN_IF_ERROR(Parse(value, step));
+                return visit(Key::LastSigned(key), step);
+              });
+}
+
+}  // namespace steptrace

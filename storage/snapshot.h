@@ -1,0 +1,84 @@
+// A consistent view of the store.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <shared_mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "steptrace/v1/store.pb.h"
+#include "storage/keys.h"
+#include "trace/intervals.h"
+
+namespace rocksdb {
+class Snapshot;
+}
+
+namespace steptrace {
+
+class Database;
+
+// It must not outlive its store, and its thread must let it go before committing or taking another.
+// Each scan goes in key order, and stops at the first failure that its visitor returns.
+class Snapshot {
+ public:
+  template <typename... Arguments>
+  using Visitor = absl::FunctionRef<absl::Status(Arguments...)>;
+
+  struct RollupEntry {
+    int64_t index;
+    // Absent if it is stale, and must be worked out from its steps.
+    std::optional<pb::Rollup> rollup;
+  };
+
+  Snapshot(const Snapshot&) = delete;
+  Snapshot& operator=(const Snapshot&) = delete;
+  ~Snapshot();
+
+  absl::StatusOr<std::vector<pb::JobState>> Jobs() const;
+  absl::StatusOr<std::vector<pb::Heartbeat>> Heartbeats() const;
+  // Empty if there is no such job.
+  absl::StatusOr<std::vector<pb::CaptureState>> Captures(std::string_view job) const;
+  absl::StatusOr<std::vector<RollupEntry>> Rollups(std::string_view job) const;
+
+  // These three fail with kNotFound if there is no such record.
+  absl::StatusOr<pb::CaptureDetails> Details(std::string_view job, uint64_t capture_id) const;
+  absl::StatusOr<std::string> Chunk(std::string_view job, uint64_t hash) const;
+  absl::StatusOr<pb::StepRun> StepRun(std::string_view job, const pb::CaptureState& capture,
+                                      int64_t start_ns, uint32_t index) const;
+
+  // These two visit at least the capture's records that touch `times`, its end included.
+  absl::Status ForEachStepRun(std::string_view job, const pb::CaptureState& capture, Interval times,
+                              Visitor<pb::StepRun&> visit) const;
+  absl::Status ForEachBlock(std::string_view job, const pb::CaptureState& capture, int32_t device,
+                            Interval times, Visitor<const pb::Block&> visit) const;
+
+  // Both ends are included.
+  absl::Status ForEachJobStep(std::string_view job, int64_t first, int64_t last,
+                              Visitor<int64_t, pb::JobStep&> visit) const;
+
+ private:
+  friend class Store;
+
+  Snapshot(std::shared_lock<std::shared_mutex> lock, const Database* database);
+
+  absl::StatusOr<std::string> Get(const Key& key) const;
+  // From `first`, up to and including the keys that start with `last`.
+  absl::Status Scan(const Key& first, const Key& last,
+                    Visitor<std::string_view, std::string_view> visit) const;
+  template <typename Record>
+  absl::StatusOr<std::vector<Record>> All(const Key& prefix) const;
+  template <typename Record, typename Visit>
+  absl::Status ScanTimes(Key device, uint64_t capture_id, Interval starts, Visit visit) const;
+
+  std::shared_lock<std::shared_mutex> lock_;
+  // Null if the store could not be reopened.
+  const Database* database_;
+  const rocksdb::Snapshot* snapshot_ = nullptr;
+};
+
+}  // namespace steptrace

@@ -1,0 +1,60 @@
+#include "trace/capture_encoder.h"
+
+#include "trace/block_packer.h"
+#include "trace/step_cutter.h"
+#include "trace/step_details.h"
+#include "trace/step_summarizer.h"
+
+namespace steptrace {
+namespace {
+
+// A batch closes with the record that takes it past this.
+constexpr size_t kBatchBytes = size_t{256} << 10;
+
+std::vector<pb::StepRun> EncodeSteps(CaptureDraft& draft, std::span<const ShapeRef> refs,
+                                     size_t steps_per_run) {
+  Cut cut = CutSteps(draft.table);
+  const bool named_by_file =
+      cut.source != pb::STEP_SOURCE_MARKER && cut.steps.size() == 1 && draft.step_number;
+  if (named_by_file) cut.steps[0].number = *draft.step_number;
+  draft.capture.set_numbered(named_by_file || cut.source == pb::STEP_SOURCE_MARKER);
+  *draft.capture.mutable_flaws() = cut.flaws;
+  return PackStepRuns(draft.table, cut, SummarizeSteps(draft.table, cut), refs, steps_per_run);
+}
+
+}  // namespace
+
+std::vector<pb::Batch> EncodeCapture(CaptureDraft draft, const EncodeOptions& options) {
+  PackedShapes shapes = PackTableShapes(draft.table);
+  std::vector<pb::StepRun> runs = EncodeSteps(draft, shapes.refs, options.steps_per_run);
+  std::vector<pb::Block> blocks = PackBlocks(draft.table, shapes.refs, options.events_per_block);
+
+  draft.capture.set_start_ns(draft.table.extent().start);
+  draft.capture.set_end_ns(draft.table.extent().end);
+  pb::CaptureSize& size = *draft.capture.mutable_size();
+  size.set_events(draft.table.events());
+  size.set_blocks(static_cast<uint32_t>(blocks.size()));
+  size.set_step_runs(static_cast<uint32_t>(runs.size()));
+
+  std::vector<pb::Batch> batches;
+  size_t batch_bytes = kBatchBytes;
+  const auto batch_for = [&](const google::protobuf::MessageLite& record) -> pb::Batch& {
+    if (batch_bytes >= kBatchBytes) {
+      batch_bytes = 0;
+      batches.emplace_back().set_job(draft.job);
+      batches.back().set_capture_id(draft.id);
+    }
+    batch_bytes += record.ByteSizeLong();
+    return batches.back();
+  };
+  pb::Batch& first = batch_for(draft.details);
+  first.mutable_capture()->Swap(&draft.capture);
+  first.mutable_details()->Swap(&draft.details);
+  for (pb::Chunk& chunk : shapes.chunks) batch_for(chunk).add_chunks()->Swap(&chunk);
+  // Summaries go before events, so that figures show soonest when there is a backlog.
+  for (pb::StepRun& run : runs) batch_for(run).add_step_runs()->Swap(&run);
+  for (pb::Block& block : blocks) batch_for(block).add_blocks()->Swap(&block);
+  return batches;
+}
+
+}  // namespace steptrace

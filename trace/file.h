@@ -1,0 +1,58 @@
+// An open file descriptor, with the calls that durability needs and iostreams lack.
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/statusor.h"
+
+namespace steptrace {
+
+// Errors say what failed and why. The caller adds the path.
+class File {
+ public:
+  // `flags` are those of open(2). A file that this creates is private to its user.
+  static absl::StatusOr<File> Open(const std::filesystem::path& path, int flags);
+
+  File(File&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
+  File& operator=(File&& other) noexcept {
+    std::swap(descriptor_, other.descriptor_);
+    return *this;
+  }
+  ~File();
+
+  // Fills `out`, unless the file ends first.
+  absl::StatusOr<size_t> Read(std::span<char> out) const;
+  absl::Status Write(std::string_view bytes) const;
+  absl::Status Sync() const;
+  // Takes a lock that lasts until the file is closed or its process dies. False if it is taken.
+  absl::StatusOr<bool> TryLock() const;
+
+ private:
+  explicit File(int descriptor) : descriptor_(descriptor) {}
+
+  int descriptor_;
+};
+
+// Unlike File's, the errors of these name the path.
+
+absl::StatusOr<std::string> ReadWholeFile(const std::filesystem::path& path);
+
+// After a crash the path holds all of `bytes` or what it held before. A leftover ends in ".tmp".
+absl::Status ReplaceFile(const std::filesystem::path& path, std::string_view bytes);
+
+// Makes a private folder if there is none, and keeps other processes out for the life of the
+// result. Fails with kAlreadyExists if one is in it.
+absl::StatusOr<File> ClaimFolder(const std::filesystem::path& folder);
+
+// Checks that the folder's FORMAT file says "steptrace `kind` `version`". Fails with kNotFound if
+// there is no such file.
+absl::Status CheckFormat(const std::filesystem::path& folder, std::string_view kind, int version);
+
+// As CheckFormat, but writes the file if there is none.
+absl::Status EnsureFormat(const std::filesystem::path& folder, std::string_view kind, int version);
+
+}  // namespace steptrace

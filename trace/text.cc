@@ -1,0 +1,66 @@
+#include "trace/text.h"
+
+#include <fmt/core.h>
+#include <simdjson.h>
+
+namespace steptrace {
+namespace {
+
+constexpr std::string_view kReplacement = "\xEF\xBF\xBD";
+
+}  // namespace
+
+std::string ValidUtf8(std::string_view bytes) {
+  if (simdjson::validate_utf8(bytes)) return std::string(bytes);
+  std::string text;
+  while (!bytes.empty()) {
+    size_t length = 1;
+    while (length <= 4 && !simdjson::validate_utf8(bytes.substr(0, length))) ++length;
+    text += length <= 4 ? bytes.substr(0, length) : kReplacement;
+    bytes.remove_prefix(length <= 4 ? length : 1);
+  }
+  return text;
+}
+
+std::string Printable(std::string_view bytes) {
+  const std::string text = ValidUtf8(bytes);
+  std::string printable;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const auto byte = static_cast<unsigned char>(text[at]);
+    // Terminals also obey U+0080 to U+009F.
+    const bool high_control = byte == 0xC2 && static_cast<unsigned char>(text[at + 1]) < 0xA0;
+    if (high_control) ++at;
+    if (byte < 0x20 || byte == 0x7F || high_control) {
+      printable += kReplacement;
+    } else {
+      printable += text[at];
+    }
+  }
+  return printable;
+}
+
+void AppendJsonString(std::string_view text, std::string& out) {
+  out += '"';
+  for (const char c : text) {
+    if (static_cast<unsigned char>(c) < 0x20) {
+      out += fmt::format("\\u{:04x}", static_cast<int>(c));
+      continue;
+    }
+    if (c == '"' || c == '\\') out += '\\';
+    out += c;
+  }
+  out += '"';
+}
+
+std::string JsonString(std::string_view text) {
+  std::string json;
+  AppendJsonString(text, json);
+  return json;
+}
+
+std::string_view Unquoted(std::string_view json) {
+  const bool quoted = json.size() >= 2 && json.front() == '"' && json.back() == '"';
+  return quoted ? json.substr(1, json.size() - 2) : json;
+}
+
+}  // namespace steptrace

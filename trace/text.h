@@ -1,0 +1,33 @@
+// Making text from traces safe for protobuf, JSON and terminals.
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace steptrace {
+
+// `bytes`, with U+FFFD for each byte that is not part of valid UTF-8.
+std::string ValidUtf8(std::string_view bytes);
+
+// As ValidUtf8, and with U+FFFD for control characters too.
+std::string Printable(std::string_view bytes);
+
+// Appends valid UTF-8 as a JSON string.
+void AppendJsonString(std::string_view text, std::string& out);
+std::string JsonString(std::string_view text);
+
+// A JSON string without its quotes, or any other JSON text as it is. Escapes are left alone.
+std::string_view Unquoted(std::string_view json);
+
+// The decimal integer that is all of `text`.
+inline std::optional<int64_t> ParseInteger(std::string_view text) {
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+}  // namespace steptrace

@@ -1,0 +1,59 @@
+// The names and small facts that every part shares.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "steptrace/v1/records.pb.h"
+
+namespace steptrace {
+
+namespace pb = v1;
+
+inline constexpr int64_t kMicrosecond = 1000;
+inline constexpr int64_t kSecond = 1'000'000'000;
+
+// Times and durations stay within this, so that the sum or difference of two cannot overflow.
+// As a date it is in the year 2116.
+inline constexpr int64_t kTimeLimit = (int64_t{1} << 62) - 1;
+
+// A device is a GPU's index, or this.
+inline constexpr int32_t kHost = -1;
+
+// The device of any message with an optional `gpu`.
+template <typename Message>
+int32_t DeviceOf(const Message& message) {
+  return message.has_gpu() ? message.gpu() : kHost;
+}
+
+// "gpu:0" or "cpu".
+std::string DeviceName(int32_t device);
+
+inline bool IsKernel(pb::Role role) {
+  return role == pb::ROLE_COMPUTE || role == pb::ROLE_COMMUNICATION;
+}
+
+inline bool IsWork(pb::Role role) {
+  return IsKernel(role) || role == pb::ROLE_COPY || role == pb::ROLE_COPY_TO_DEVICE;
+}
+
+inline int64_t BusyNs(const pb::WorkFigures& work) {
+  return work.compute_ns() + work.exposed_comm_ns() + work.exposed_copy_ns();
+}
+
+inline int64_t EndNs(const pb::Step& step) { return step.start_ns() + step.duration_ns(); }
+
+inline int64_t PeriodNs(const pb::Step& step) { return step.gap_ns() + step.duration_ns(); }
+
+// A job's name is 1 to 200 bytes of UTF-8 without control characters.
+absl::Status CheckJobName(std::string_view job);
+
+// XXH3-64 with no seed. Stored formats depend on it.
+uint64_t Hash(std::string_view bytes);
+
+// The wall clock, in Unix time.
+int64_t NowNs();
+
+}  // namespace steptrace
