@@ -64,10 +64,14 @@ Agent::~Agent() {
 
 void Agent::ReadFiles(const std::stop_token& stop) {
   Clock::duration scan_time{};
+  bool caught_up_once = false;
   do {
     const Clock::time_point start = Clock::now();
     const std::vector<Watcher::Ready> files = watcher_.Scan(*ledger_, start);
     scan_time = Clock::now() - start;
+    if (watcher_.caught_up() && !std::exchange(caught_up_once, true)) {
+      spdlog::info("caught up with the files that were there");
+    }
     for (const Watcher::Ready& file : files) {
       if (spool_->bytes() >= spool_->cap_bytes()) {
         spdlog::warn("the spool is at its cap, so files wait until the collector takes some of it");

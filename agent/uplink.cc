@@ -4,6 +4,7 @@
 #include <grpcpp/client_context.h>
 
 #include "steptrace/v1/ingest.grpc.pb.h"
+#include "trace/pause.h"
 #include "trace/status.h"
 
 namespace steptrace {
@@ -14,6 +15,14 @@ using namespace std::chrono_literals;
 
 constexpr size_t kRequestBytes = size_t{256} << 10;
 constexpr auto kHeartbeatPeriod = 5s;
+
+// gRPC makes headway on a connection only while some thread waits for it.
+void AwaitConnection(grpc::Channel& channel, const std::stop_token& stop) {
+  Pause(100ms, stop);
+  for (int slice = 0; slice < 10 && !stop.stop_requested(); ++slice) {
+    if (channel.WaitForConnected(std::chrono::system_clock::now() + 200ms)) return;
+  }
+}
 
 }  // namespace
 
@@ -102,17 +111,12 @@ Uplink::Uplink(std::shared_ptr<grpc::Channel> channel, Options options)
       thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
 void Uplink::Run(const std::stop_token& stop) {
-  constexpr auto kFirstPause = 100ms;
-  auto pause = kFirstPause;
   std::optional<Code> reported;
   while (true) {
     Session session(*this);
     const absl::Status status = session.Run(stop);
     if (stop.stop_requested()) return;
-    if (session.answered()) {
-      pause = kFirstPause;
-      reported.reset();
-    }
+    if (session.answered()) reported.reset();
     if (std::exchange(reported, status.code()) != status.code() && options_.on_change) {
       options_.on_change(status);
     }
@@ -123,8 +127,12 @@ void Uplink::Run(const std::stop_token& stop) {
       changed_.notify_all();
       return;
     }
-    changed_.wait_for(lock, stop, pause, [] { return false; });
-    pause = std::min<std::chrono::milliseconds>(2 * pause, 2s);
+    lock.unlock();
+    if (status.code() == Code::kUnavailable) {
+      AwaitConnection(*channel_, stop);
+    } else {
+      Pause(1s, stop);
+    }
   }
 }
 

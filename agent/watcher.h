@@ -36,6 +36,9 @@ class Watcher {
   // of it was put off before.
   bool PutOff(const ListedFile& file, Clock::time_point now);
 
+  // Whether the last scan saw no file that is still to be read or to be finished.
+  bool caught_up() const { return caught_up_; }
+
  private:
   struct Sighting {
     FileVersion version;
@@ -47,6 +50,7 @@ class Watcher {
   const std::filesystem::path excluded_;
   const Clock::duration settle_;
   absl::flat_hash_map<std::string, Sighting> sightings_;
+  bool caught_up_ = false;
 };
 
 }  // namespace steptrace

@@ -6,7 +6,7 @@
 namespace steptrace {
 namespace {
 
-absl::Status Closed() { return absl::UnavailableError("the store is closed after a failure"); }
+absl::Status Closed() { return absl::InternalError("the store is closed after a failure"); }
 
 absl::Status Parse(std::string_view bytes, google::protobuf::MessageLite& record) {
   if (record.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return absl::OkStatus();

@@ -39,11 +39,14 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(const fs::path& folder,
   if (absl::IsFailedPrecondition(format)) return format;
   ASSIGN_OR_RETURN(store->claim_, ClaimFolder(folder));
   RETURN_IF_ERROR(EnsureFormat(folder, "store", kStoreVersion));
-  // Opening for writing itself writes, which on a full disk would abort the process.
+  // Opening for writing itself writes, so near a full disk it opens for reading, for now.
   std::error_code ignored;
   const bool exists = fs::exists(folder / kDatabaseFolder / "CURRENT", ignored);
   if (!exists && store->FreeBytes() < (1U << 20)) RETURN_IF_ERROR(store->CheckSpace());
-  RETURN_IF_ERROR(store->Reopen(exists && !store->CheckSpace().ok()));
+  absl::Status status = exists ? store->CheckSpace() : absl::OkStatus();
+  if (status.ok()) status = store->NoteFailure(store->Reopen(false));
+  if (exists && absl::IsResourceExhausted(status)) status = store->Reopen(true);
+  RETURN_IF_ERROR(status);
   return store;
 }
 

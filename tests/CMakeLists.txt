@@ -1,0 +1,33 @@
+find_package(GTest CONFIG REQUIRED)
+find_package(rapidcheck CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
+
+add_executable(steptrace_tests
+  agent/chrome_damage_test.cc
+  agent/chrome_trace_test.cc
+  agent/corpus_test.cc
+  agent/identity_test.cc
+  agent/spool_test.cc
+  analysis/rolling_window_test.cc
+  analysis/roster_test.cc
+  cli/output_test.cc
+  collector/ingest_test.cc
+  collector/store_test.cc
+  support/traces.cc
+  trace/block_codec_test.cc
+  trace/figures_test.cc
+  trace/intervals_test.cc)
+steptrace_target(steptrace_tests)
+target_compile_definitions(steptrace_tests PRIVATE STEPTRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(steptrace_tests PRIVATE steptrace_cli steptrace_services GTest::gmock
+                      GTest::gtest_main rapidcheck simdjson::simdjson ZLIB::ZLIB)
+include(GoogleTest)
+gtest_discover_tests(steptrace_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+
+add_executable(bare_pass bench/bare_pass.cc)
+steptrace_target(bare_pass)
+target_link_libraries(bare_pass PRIVATE simdjson::simdjson fmt::fmt)
+
+add_executable(fleet bench/fleet.cc)
+steptrace_target(fleet)
+target_link_libraries(fleet PRIVATE steptrace_cli)

@@ -146,13 +146,14 @@ void EventTable::Settle(std::optional<int64_t> base_ns) {
   struct Rule {
     Interval usable;
     bool in_extent;
+    bool in_figures;
   };
   std::vector<Rule> rules(shapes_.size());
   for (ShapeId id = 0; id < shapes_.size(); ++id) {
     const bool in_extent = layouts_[id].has_duration && role(id) != pb::ROLE_PROFILER;
     // An odd time is harmless in an event that no figure uses, so that event is kept.
     const bool in_figures = in_extent || role(id) == pb::ROLE_MEMORY_SAMPLE;
-    rules[id] = {in_figures ? plausible : storable, in_extent};
+    rules[id] = {in_figures ? plausible : storable, in_extent, in_figures};
   }
 
   Interval timed;
@@ -162,8 +163,8 @@ void EventTable::Settle(std::optional<int64_t> base_ns) {
       const Rule& rule = rules[row.shape];
       if (row.duration_ns < 0 || !rule.usable.Holds(row.start_ns) ||
           row.start_ns + row.duration_ns > rule.usable.end) [[unlikely]] {
-        damage_.push_back(
-            {pb::FLAW_EVENT_UNTIMED, row.start_ns, Integer(row, pb::MEANING_CORRELATION)});
+        damage_.push_back({pb::FLAW_EVENT_UNTIMED, row.start_ns,
+                           Integer(row, pb::MEANING_CORRELATION), rule.in_figures});
         continue;
       }
       *kept = row;

@@ -44,6 +44,8 @@ struct Damage {
   pb::Flaw flaw;
   std::optional<int64_t> start_ns;
   std::optional<int64_t> correlation;
+  // False for what no figure could have used, such as a flow arrow or the file's header.
+  bool touches_steps = true;
 };
 
 // A reader adds shapes and appends events in any order, gives the shapes their roles, and calls

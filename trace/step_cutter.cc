@@ -182,7 +182,7 @@ void FlagDamage(const EventTable& table, Launches& launches, Cut& cut) {
   FlawCounts unplaced;
   for (const Damage& damage : table.damage()) {
     AddFlaw(damage.flaw, 1, cut.flaws);
-    if (damage.flaw == pb::FLAW_HEADER_REPAIRED) continue;
+    if (!damage.touches_steps) continue;
     const Row* launch = damage.correlation ? launches.Find(*damage.correlation,
                                                            damage.start_ns.value_or(kTimeLimit))
                                            : nullptr;

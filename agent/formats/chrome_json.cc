@@ -20,6 +20,8 @@ constexpr size_t kMaxHeaderValueBytes = size_t{64} << 20;
 // An array that starts with this many things that are not events is something else.
 constexpr size_t kMaxLeadingStrangers = 100;
 
+constexpr Damage kHeaderRepair = {.flaw = pb::FLAW_HEADER_REPAIRED, .touches_steps = false};
+
 absl::Status NotATrace() { return absl::UnimplementedError("it is JSON, but not a trace"); }
 
 class ChromeReader {
@@ -76,7 +78,7 @@ class ChromeReader {
   absl::Status SkipToNextKey() {
     const char* next = json::DamagedValueEnd(input_.begin(), input_.end());
     if (next != nullptr && next != input_.begin()) {
-      table_.AddDamage({pb::FLAW_HEADER_REPAIRED});
+      table_.AddDamage(kHeaderRepair);
       input_.ConsumeTo(next);
       return absl::OkStatus();
     }
@@ -101,7 +103,7 @@ class ChromeReader {
         end = json::DamagedValueEnd(input_.begin(), input_.end());
         if (end != nullptr) {
           AddMember(key, json::RepairValue({input_.begin(), end}));
-          table_.AddDamage({pb::FLAW_HEADER_REPAIRED});
+          table_.AddDamage(kHeaderRepair);
           break;
         }
       }

@@ -126,6 +126,9 @@ bool EventBuilder::Add(std::string_view text, std::span<const json::Member> memb
     for (const json::Member& member : members) {
       if (member.key == "correlation") damage.correlation = ParseInteger(Unquoted(member.value));
     }
+    const auto is = [&](std::string_view phase) { return Unquoted(parts.phase) == phase; };
+    damage.touches_steps = !is("M") && (!untimed || is("X") || is("B") || is("E") || is("C") ||
+                                        parts.name == "\"[memory]\"");
     table_.AddDamage(damage);
     if (untimed) return true;
   }

@@ -151,14 +151,15 @@ const char* SplitDamagedEvent(std::string_view text, std::vector<Member>& member
 }
 
 const char* FindResumption(std::string_view text) {
-  // An event that was torn has no closing brace, and the next one starts inside it.
-  static const RE2 event_start(R"re((\{)\s*"ph"\s*:)re", RE2::Latin1);
+  // An event that was torn has no closing brace, so what follows it seems to be inside it. Lists
+  // within events are on one line or indented deeply, which tells them from the list of events.
+  static const RE2 next_thing(R"re((\{\s*"ph"\s*:|\n {0,2}\]))re", RE2::Latin1);
   const char* end = NextEventEnd(text.data(), text.data() + text.size());
   const size_t searched = end != nullptr ? end - text.data() : text.size();
-  re2::StringPiece brace;
+  re2::StringPiece next;
   const bool found =
-      RE2::PartialMatch(re2::StringPiece(text.data() + 1, searched - 1), event_start, &brace);
-  return found ? brace.data() : end;
+      RE2::PartialMatch(re2::StringPiece(text.data() + 1, searched - 1), next_thing, &next);
+  return found ? next.data() : end;
 }
 
 }  // namespace steptrace::json

@@ -1,0 +1,78 @@
+// The Ingest service over real gRPC on loopback.
+#include <grpcpp/grpcpp.h>
+
+#include <array>
+
+#include "agent/simulator.h"
+#include "agent/uplink.h"
+#include "cli/transport.h"
+#include "collector/collector.h"
+#include "query/answers.h"
+#include "steptrace/v1/ingest.grpc.pb.h"
+#include "tests/support/traces.h"
+
+namespace steptrace {
+namespace {
+
+class IngestTest : public testing::Test {
+ protected:
+  IngestTest() { StartServer(); }
+
+  void StartServer() {
+    const std::array services = {&collector_->service()};
+    server_ = Must(RpcServer::Start(services, &address_));
+    address_.port = server_->port();
+  }
+
+  TempFolder folder_;
+  std::unique_ptr<Store> store_ = Must(Store::Open(folder_.path(), {.min_free_bytes = 0}));
+  std::unique_ptr<Collector> collector_ = Must(Collector::Start(*store_, RollingOptions()));
+  Address address_ = {"127.0.0.1", 0, true};
+  std::unique_ptr<RpcServer> server_;
+};
+
+TEST_F(IngestTest, EachBatchGetsOneReceiptThoughTheConnectionBreaks) {
+  const Simulator simulator({.ranks = 12, .steps = 3, .end_ns = NowNs()});
+  Uplink uplink(OpenChannel(address_.ToString()), {});
+  std::vector<size_t> answered;
+  uint64_t events = 0;
+  for (size_t index = 0; index < simulator.captures(); ++index) {
+    pb::Batch batch = EncodeCapture(simulator.MakeCapture(index)).at(0);
+    events += batch.capture().size().events();
+    Must(uplink.Send(std::move(batch), [&, index](const pb::Receipt& receipt) {
+      if (IsAccepted(receipt)) answered.push_back(index);
+    }));
+    if (index % 5 != 4) continue;
+    server_.reset();
+    StartServer();
+  }
+  Must(uplink.Drain());
+  EXPECT_THAT(answered, testing::ElementsAre(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11));
+  const pb::JobRow job = Must(AnswerJobs(store_->Read(), {})).jobs().at(0);
+  EXPECT_EQ(job.events(), events);
+  EXPECT_EQ(job.sums().steps(), 36);
+  EXPECT_TRUE(job.simulated());
+}
+
+TEST_F(IngestTest, TheBudgetShrinksAsAgentsJoin) {
+  const auto stub = pb::Ingest::NewStub(OpenChannel(address_.ToString()));
+  std::array<grpc::ClientContext, 64> contexts;
+  std::vector<std::unique_ptr<grpc::ClientReaderWriter<pb::UploadRequest, pb::UploadResponse>>>
+      streams;
+  std::vector<uint64_t> budgets;
+  for (grpc::ClientContext& context : contexts) {
+    pb::UploadResponse response;
+    ASSERT_TRUE(streams.emplace_back(stub->Upload(&context))->Write({}));
+    ASSERT_TRUE(streams.back()->Read(&response));
+    budgets.push_back(response.budget_bytes());
+  }
+  EXPECT_EQ(budgets.front(), 4U << 20);
+  EXPECT_EQ(budgets.back() * contexts.size(), 32U << 20);
+  for (const auto& stream : streams) {
+    stream->WritesDone();
+    EXPECT_TRUE(stream->Finish().ok());
+  }
+}
+
+}  // namespace
+}  // namespace steptrace
