@@ -36,6 +36,10 @@ function(steptrace_target name)
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_compile_options(${name} PRIVATE -Wall -Wextra -Wshadow -Wno-missing-field-initializers
                                          $<$<BOOL:${STEPTRACE_WERROR}>:-Werror>)
+  # GCC 12 raises this falsely on string concatenation (its bug 105329).
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    target_compile_options(${name} PRIVATE -Wno-restrict)
+  endif()
 endfunction()
 
 foreach(part proto trace analysis agent storage collector query cli)

@@ -52,6 +52,12 @@ class Uplink::Session {
     const auto& pending = uplink_.pending_;
     uplink_.changed_.wait_until(lock, stop, next_heartbeat_,
                                 [&] { return broken_ || sent_ < pending.size(); });
+    if (sent_ < pending.size()) {
+      uplink_.changed_.wait_for(lock, stop, uplink_.options_.gather, [&] {
+        return broken_ ||
+               uplink_.pending_bytes_ >= std::min(kRequestBytes, uplink_.budget_bytes_ / 2);
+      });
+    }
     if (broken_ || stop.stop_requested()) return false;
     for (size_t bytes = 0; sent_ < pending.size() && bytes < kRequestBytes; ++sent_) {
       *request.add_batches() = pending[sent_].batch;

@@ -34,6 +34,9 @@ class Uplink {
     // If set, the uplink gives up when the collector refuses it, is not there at the start, or is
     // gone for this long. If not, it tries for ever.
     std::optional<std::chrono::seconds> patience;
+    // How long a small batch waits for others to share its request. Each request wakes the
+    // collector, which costs it more than a small batch does.
+    std::chrono::milliseconds gather = std::chrono::milliseconds(10);
     // Asked every few seconds, if set.
     std::function<pb::Heartbeat()> heartbeat;
     // Told when the collector is reached, and when it cannot be, if set.

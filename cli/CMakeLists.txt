@@ -27,7 +27,8 @@ set_source_files_properties(flags.cc PROPERTIES COMPILE_DEFINITIONS
                             STEPTRACE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(steptrace_cli
   PUBLIC steptrace_agent steptrace_collector steptrace_query
-  PRIVATE steptrace_services gRPC::grpc++_reflection absl::strings absl::time CLI11::CLI11 spdlog::spdlog)
+  PRIVATE steptrace_services gRPC::grpc++_reflection absl::strings absl::synchronization
+          absl::time CLI11::CLI11 spdlog::spdlog)
 
 add_executable(steptrace main.cc)
 steptrace_target(steptrace)

@@ -43,7 +43,8 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Target& targe
 }
 
 std::unique_ptr<Uplink> Connection::MakeUplink() const {
-  return std::make_unique<Uplink>(channel_, Uplink::Options{.patience = std::chrono::seconds(30)});
+  return std::make_unique<Uplink>(
+      channel_, Uplink::Options{.patience = std::chrono::seconds(30), .gather = {}});
 }
 
 absl::Status Connection::Explain(const absl::Status& status) const {

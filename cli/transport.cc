@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 
+#include "absl/synchronization/mutex.h"
 #include "grpc/health/v1/health.pb.h"
 #include "trace/status.h"
 
@@ -21,6 +22,8 @@ constexpr int kPingTimeoutMs = 15'000;
 void InitGrpcOnce() {
   [[maybe_unused]] static const bool done = [] {
     setenv("GRPC_VERBOSITY", "NONE", 0);
+    // Debian leaves this debugging aid on, and it slows every lock that gRPC takes.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     grpc_init();
     return true;
   }();

@@ -18,11 +18,13 @@ constexpr int64_t kQuietNs = 5 * kSecond;
 Committer::Committer(Applier& applier)
     : applier_(applier), thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
-void Committer::Submit(pb::UploadRequest request, Done done) {
+void Committer::Submit(pb::UploadRequest request, std::chrono::microseconds linger, Done done) {
   const std::lock_guard lock(mutex_);
   requests_.push_back(std::move(request));
   callbacks_.push_back(std::move(done));
-  if (requests_.size() == 1) submitted_.notify_one();
+  if (requests_.size() > 1) return;
+  due_ = Clock::now() + linger;
+  submitted_.notify_one();
 }
 
 void Committer::Run(const std::stop_token& stop) {
@@ -30,6 +32,7 @@ void Committer::Run(const std::stop_token& stop) {
   for (bool last_round = false; !last_round;) {
     std::unique_lock lock(mutex_);
     submitted_.wait_until(lock, stop, next_tidy, [&] { return !requests_.empty(); });
+    submitted_.wait_until(lock, stop, due_, [] { return false; });
     last_round = stop.stop_requested();
     const std::vector<pb::UploadRequest> requests = std::exchange(requests_, {});
     const std::vector<Done> callbacks = std::exchange(callbacks_, {});

@@ -2,6 +2,7 @@
 // them.
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <functional>
 #include <mutex>
@@ -22,7 +23,8 @@ class Committer {
   explicit Committer(Applier& applier);
 
   // Does not wait. Calls `done` on the committer's thread, in the order of submission.
-  void Submit(pb::UploadRequest request, Done done);
+  // The request may wait up to `linger` for others to share its sync.
+  void Submit(pb::UploadRequest request, std::chrono::microseconds linger, Done done);
 
  private:
   void Run(const std::stop_token& stop);
@@ -35,6 +37,7 @@ class Committer {
   // These two are parallel.
   std::vector<pb::UploadRequest> requests_;
   std::vector<Done> callbacks_;
+  std::chrono::steady_clock::time_point due_;
   std::jthread thread_;
 };
 

@@ -11,7 +11,8 @@ namespace steptrace {
 namespace {
 
 constexpr size_t kAllStreamsBytes = size_t{32} << 20;
-constexpr size_t kMinBudgetBytes = size_t{16} << 10;
+// Enough for a node's ranks to send a step each in one request.
+constexpr size_t kMinBudgetBytes = size_t{256} << 10;
 constexpr size_t kMaxBudgetBytes = size_t{4} << 20;
 // Holds back a client that sends small requests and reads no answers.
 constexpr size_t kMaxUnanswered = 64;
@@ -44,7 +45,7 @@ class IngestService::Stream
       ++committing_;
       committing_bytes_ += bytes;
       service_.committer_.Submit(
-          std::exchange(request_, {}),
+          std::exchange(request_, {}), service_.Linger(),
           [self = self_, bytes](absl::StatusOr<pb::UploadResponse> response) {
             self->OnCommitted(bytes, std::move(response));
           });
@@ -113,6 +114,12 @@ class IngestService::Stream
 grpc::ServerBidiReactor<pb::UploadRequest, pb::UploadResponse>* IngestService::Upload(
     grpc::CallbackServerContext* /*context*/) {
   return Stream::Start(*this);
+}
+
+// A sync costs as much CPU as a few dozen small batches. A lone import has nobody to wait for, and
+// a large fleet syncs at most 40 times a second.
+std::chrono::microseconds IngestService::Linger() const {
+  return std::chrono::microseconds(50 * std::min<size_t>(streams_, 500));
 }
 
 size_t IngestService::BudgetBytes() const {

@@ -24,6 +24,8 @@ class IngestService : public pb::Ingest::CallbackService {
   // What each stream may have waiting to be committed.
   size_t BudgetBytes() const;
 
+  std::chrono::microseconds Linger() const;
+
   Committer& committer_;
   std::atomic<size_t> streams_ = 0;
 };

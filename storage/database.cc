@@ -66,8 +66,9 @@ rocksdb::DBOptions DatabaseOptions() {
   options.listeners.push_back(std::make_shared<NoAutomaticRecovery>());
   // The default stops at damage in the middle of the log, and silently loses what follows.
   options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
+  options.allow_concurrent_memtable_write = false;
   options.allow_fallocate = false;
-  options.max_total_wal_size = size_t{128} << 20;
+  options.max_total_wal_size = size_t{192} << 20;
   options.max_file_opening_threads = 1;
   options.stats_dump_period_sec = 0;
   options.stats_persist_period_sec = 0;
@@ -76,9 +77,10 @@ rocksdb::DBOptions DatabaseOptions() {
 
 std::vector<rocksdb::ColumnFamilyDescriptor> Families() {
   rocksdb::ColumnFamilyOptions records;
-  records.write_buffer_size = size_t{32} << 20;
-  records.compression = rocksdb::kZSTD;
-  records.compression_opts.level = 1;
+  records.write_buffer_size = size_t{64} << 20;
+  // Most of the bytes are compressed already, so only the last level is worth a harder try.
+  records.compression = rocksdb::kLZ4Compression;
+  records.bottommost_compression = rocksdb::kZSTD;
   rocksdb::BlockBasedTableOptions table;
   table.block_size = size_t{16} << 10;
   records.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
@@ -95,6 +97,9 @@ std::vector<rocksdb::ColumnFamilyDescriptor> Families() {
 absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::path& folder,
                                                          bool read_only) {
   std::unique_ptr<Database> database(new Database());
+  // RocksDB would make it too, but first logs an error because it is missing.
+  std::error_code ignored;
+  if (!read_only) std::filesystem::create_directory(folder, ignored);
   rocksdb::DB* db = nullptr;
   RETURN_IF_ERROR(FromRocksDb(
       read_only

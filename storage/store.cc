@@ -108,10 +108,13 @@ absl::Status Store::PrepareToCommit() {
 absl::Status Store::Commit(const Changes& changes) {
   if (!writable_) RETURN_IF_ERROR(PrepareToCommit());
   size_t bytes = 0;
-  for (const Changes::Entry& entry : changes.entries_)
-    bytes += entry.key.size() + entry.value.size() + 16;
+  std::vector<std::reference_wrapper<const Changes::Entry>> entries(changes.entries_.begin(),
+                                                                    changes.entries_.end());
+  for (const Changes::Entry& entry : entries) bytes += entry.key.size() + entry.value.size() + 16;
+  // RocksDB inserts each key starting from the place of the last, so keys in order go in faster.
+  std::ranges::stable_sort(entries, {}, &Changes::Entry::key);
   rocksdb::WriteBatch batch(bytes);
-  for (const Changes::Entry& entry : changes.entries_) {
+  for (const Changes::Entry& entry : entries) {
     rocksdb::ColumnFamilyHandle* family = database_->FamilyOf(entry.key);
     const bool adds = entry.key.starts_with(static_cast<char>(KeyKind::kJobStep));
     RETURN_IF_ERROR(FromRocksDb(adds ? batch.Merge(family, entry.key, entry.value)

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "trace/block_codec.h"
+#include "trace/sorting.h"
 
 namespace steptrace {
 namespace {
@@ -119,30 +120,12 @@ class BlockPacker {
 
   // Appends the track's events that start before `end_ns`, in time order.
   void TakeRows(Track& track, int64_t end_ns) {
-    std::vector<ptrdiff_t> bounds = {std::ssize(rows_)};
+    const auto first = std::ssize(rows_);
     for (Cursor& lane : track) {
       const auto end = std::ranges::lower_bound(lane.next, lane.end, end_ns, {}, &Row::start_ns);
-      if (end == lane.next) continue;
       rows_.insert(rows_.end(), std::exchange(lane.next, end), end);
-      bounds.push_back(std::ssize(rows_));
     }
-    const size_t runs = bounds.size() - 1;
-    for (size_t width = 1; width < runs; width *= 2) {
-      for (size_t run = 0; run + width < runs; run += 2 * width) {
-        const auto first = rows_.begin() + bounds[run];
-        const auto middle = rows_.begin() + bounds[run + width];
-        scratch_.assign(first, middle);
-        Merge(scratch_, &*middle, rows_.data() + bounds[std::min(run + 2 * width, runs)], &*first);
-      }
-    }
-  }
-
-  // As std::inplace_merge, without its allocation. `out` is where `left` was copied from.
-  static void Merge(std::span<const Row> left, const Row* right, const Row* right_end, Row* out) {
-    for (const Row& row : left) {
-      while (right != right_end && StartsBefore(*right, row)) *out++ = *right++;
-      *out++ = row;
-    }
+    SortRuns(rows_.begin() + first, rows_.end(), StartsBefore());
   }
 
   void Encode(int32_t device, std::span<const Row> rows) {
@@ -208,7 +191,6 @@ class BlockPacker {
 
   // Reused from block to block.
   std::vector<Row> rows_;
-  std::vector<Row> scratch_;
   std::vector<Value> values_ = std::vector<Value>(kMaxFields);
   BlockEvents events_;
 };

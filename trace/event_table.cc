@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "trace/sorting.h"
 #include "trace/text.h"
 
 namespace steptrace {
@@ -16,18 +17,6 @@ uint64_t Mix(uint64_t seed, int64_t value) {
   const auto product =
       static_cast<__uint128_t>(seed ^ static_cast<uint64_t>(value)) * 0x9E3779B97F4A7C15U;
   return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
-}
-
-// An insertion sort for as long as the rows prove nearly sorted, which is the usual case.
-void SortRows(std::deque<Row>& rows) {
-  size_t moves_left = 8 * rows.size();
-  for (auto next = std::is_sorted_until(rows.begin(), rows.end(), StartsBefore); next != rows.end();
-       next = std::is_sorted_until(next, rows.end(), StartsBefore)) {
-    for (auto at = next; at != rows.begin() && StartsBefore(*at, at[-1]); --at) {
-      if (moves_left-- == 0) return std::stable_sort(rows.begin(), rows.end(), StartsBefore);
-      std::swap(*at, at[-1]);
-    }
-  }
 }
 
 }  // namespace
@@ -188,7 +177,7 @@ void EventTable::Settle(std::optional<int64_t> base_ns) {
         if (!layouts_[row.shape].has_start) row.start_ns = extent_.start;
       }
     }
-    SortRows(lane.rows);
+    SortRuns(lane.rows.begin(), lane.rows.end(), StartsBefore());
   }
   for (Damage& damage : damage_) {
     if (damage.start_ns && plausible.Holds(*damage.start_ns)) {

@@ -172,8 +172,10 @@ class EventTable {
 inline constexpr size_t kMaxFields = 4096;
 
 // Time order, with a span before those that it holds.
-inline bool StartsBefore(const Row& a, const Row& b) {
-  return a.start_ns != b.start_ns ? a.start_ns < b.start_ns : a.duration_ns > b.duration_ns;
-}
+struct StartsBefore {
+  bool operator()(const Row& a, const Row& b) const {
+    return a.start_ns != b.start_ns ? a.start_ns < b.start_ns : a.duration_ns > b.duration_ns;
+  }
+};
 
 }  // namespace steptrace

@@ -2,13 +2,12 @@
 
 #include <utility>
 
+#include "trace/sorting.h"
+
 namespace steptrace {
 
 IntervalSet::IntervalSet(std::vector<Interval> intervals) : pieces_(std::move(intervals)) {
-  if (!std::ranges::is_sorted(pieces_, {}, &Interval::start)) {
-    // A merge sort, because the input is nearly always a few ascending runs.
-    std::ranges::stable_sort(pieces_, {}, &Interval::start);
-  }
+  SortRuns(pieces_, &Interval::start);
   size_t kept = 0;
   for (const Interval piece : pieces_) {
     if (piece.end <= piece.start) continue;

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "absl/container/flat_hash_set.h"
+#include "trace/sorting.h"
 
 namespace steptrace {
 namespace {
@@ -13,7 +14,7 @@ using Steps = std::vector<StepBounds>;
 std::vector<Row> InTimeOrder(const EventTable& table, pb::Role role) {
   std::vector<Row> rows;
   table.ForEach(role, [&](const Row& row) { rows.push_back(row); });
-  std::ranges::stable_sort(rows, StartsBefore);
+  std::ranges::stable_sort(rows, StartsBefore());
   return rows;
 }
 
@@ -117,7 +118,7 @@ class Launches {
         [&](const Row& row) {
           if (const auto id = correlations.Of(row)) calls_.push_back({*id, &row});
         });
-    std::ranges::stable_sort(calls_, {}, &Call::id);
+    SortRuns(calls_, &Call::id);
   }
 
   // Where an id was used more than once, the last call that is not after `instant`, if any is.

@@ -44,7 +44,7 @@ class DetailsWriter {
       if (step != kNoStep) work_of_step_[step + 1].push_back({&row, nullptr, step});
     });
     table.ForEach(pb::ROLE_COLLECTIVE_CALL, [&](const Row& row) { calls_.push_back(row); });
-    std::ranges::stable_sort(calls_, StartsBefore);
+    std::ranges::stable_sort(calls_, StartsBefore());
   }
 
   void AddStep(size_t step, pb::StepRun& run) {

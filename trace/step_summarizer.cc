@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "trace/sorting.h"
+
 namespace steptrace {
 namespace {
 
@@ -109,7 +111,7 @@ std::map<int32_t, std::vector<Sample>> MemoryLevels(const EventTable& table, pb:
   });
   std::vector<int64_t> levels(allocators.size());
   for (auto& [device, samples] : devices) {
-    std::ranges::stable_sort(samples, [](const Sample& a, const Sample& b) {
+    SortRuns(samples.begin(), samples.end(), [](const Sample& a, const Sample& b) {
       return a.time_ns != b.time_ns ? a.time_ns < b.time_ns : a.order < b.order;
     });
     int64_t total = 0;

@@ -58,11 +58,11 @@ class ByteWriter {
 
  private:
   char* Room(size_t bytes) {
-    if (buffer_.size() < size_ + bytes) [[unlikely]] {
-      buffer_.resize(2 * size_ + bytes);
-    }
+    if (buffer_.size() < size_ + bytes) Grow(bytes);
     return buffer_.data() + size_;
   }
+  // Out of line, so that the writers stay small enough to inline.
+  [[gnu::noinline]] void Grow(size_t bytes) { buffer_.resize(2 * size_ + bytes); }
 
   std::string buffer_;
   size_t size_ = 0;

@@ -49,8 +49,8 @@ absl::Status Play(const std::vector<std::string>& arguments) {
   const Simulator simulator({.ranks = ranks, .steps = steps, .end_ns = NowNs()});
   if (simulator.captures() != ranks)
     return absl::InvalidArgumentError("too many steps for one capture a rank");
-  // A step has about 570 events on its GPU, so each batch gets one GPU block and a few of the host.
-  const EncodeOptions options = {.events_per_block = 570 * steps_per_batch,
+  // Two blocks a batch, as an agent sends one for the GPU and one for the host.
+  const EncodeOptions options = {.events_per_block = 990 * steps_per_batch,
                                  .steps_per_run = steps_per_batch};
   std::vector<std::vector<pb::Batch>> of_rank(ranks);
   RETURN_IF_ERROR(InParallel(ranks, std::thread::hardware_concurrency(), [&](size_t rank) {

@@ -4,6 +4,7 @@
 
 #include "collector/index_ranges.h"
 #include "tests/support/property.h"
+#include "trace/sorting.h"
 
 namespace steptrace {
 namespace {
@@ -49,6 +50,15 @@ RC_GTEST_PROP(IntervalSet, AgreesWithSetsOfInstants, ()) {
 
   std::erase_if(a, [&](int64_t at) { return b.contains(at); });
   ExpectHolds(first.Minus(second), a);
+}
+
+RC_GTEST_PROP(SortRuns, AgreesWithAStableSort, ()) {
+  std::vector<Interval> items;
+  for (int64_t left = Pick(0, 60); left > 0; --left) items.push_back({Pick(0, 20), left});
+  std::vector<Interval> expected = items;
+  std::ranges::stable_sort(expected, {}, &Interval::start);
+  SortRuns(items, &Interval::start);
+  RC_ASSERT(items == expected);
 }
 
 RC_GTEST_PROP(IndexRanges, AgreeWithASet, ()) {
