@@ -35,7 +35,7 @@ void Visit(const fs::path& path, const fs::path& root, Visited& visited,
                      named});
     return;
   }
-  if (!visited.emplace(info.st_dev, info.st_ino).second) return;
+  if (!visited.emplace(info.st_dev, info.st_ino).second && !named) return;
   std::error_code error;
   std::vector<fs::path> entries;
   for (fs::directory_iterator entry(path, error), end; !error && entry != end;

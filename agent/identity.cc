@@ -145,6 +145,7 @@ void Identify(const IdentitySources& sources, const fs::path& root, const fs::pa
   if (capture.process().empty()) {
     capture.set_process(ValidUtf8(whole.parent_path().filename().string()));
   }
+  capture.set_origin(Hash(whole.parent_path().native()));
   draft.step_number = StepOfPath(whole);
 }
 

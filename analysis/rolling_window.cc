@@ -82,14 +82,14 @@ bool RollingWindow::Add(const pb::Step& step, const pb::Capture& capture, int64_
   }
   const int64_t end = EndNs(step);
   const Latest incoming = {capture.numbered() ? std::optional(step.number()) : std::nullopt,
-                           capture.clock(),
+                           Hash(capture.host()) ^ Hash(capture.process()), capture.clock(),
                            capture.clock() == pb::CLOCK_EPOCH && end > arrival_ns + length_ns_};
   if (!steps_.empty() && end <= steps_.back().end_ns - length_ns_) {
     // Usually this is an old trace that comes late, and the window stays where it is. But the
     // window must not stay pinned to a step whose time is plainly the wrong one of the two.
-    const bool latest_is_wild = latest_.clock != incoming.clock ||
-                                (latest_.in_the_future && !incoming.in_the_future) ||
-                                (latest_.number && incoming.number > latest_.number);
+    const bool latest_is_wild =
+        latest_.clock != incoming.clock || (latest_.in_the_future && !incoming.in_the_future) ||
+        (latest_.process == incoming.process && latest_.number && incoming.number > latest_.number);
     if (!latest_is_wild) return false;
     steps_.clear();
   }

@@ -71,6 +71,7 @@ class RollingWindow {
   };
   struct Latest {
     std::optional<int64_t> number;
+    uint64_t process = 0;
     pb::Clock clock = pb::CLOCK_NONE;
     bool in_the_future = false;
   };

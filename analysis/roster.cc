@@ -43,7 +43,7 @@ Roster::Roster(std::vector<pb::CaptureState> captures) {
     entries_.push_back({std::move(state)});
   }
   AssignRanks();
-  CountAttemptsAndSteps();
+  NumberAttempts(NumberSteps());
 }
 
 const Roster::Entry* Roster::Find(uint64_t capture_id) const {
@@ -72,10 +72,14 @@ void Roster::AssignRanks() {
   for (Entry* entry : unranked) {
     const pb::Capture& capture = entry->state.capture();
     std::vector<const Entry*>& latest = namesakes[capture.process()];
-    const auto same = std::ranges::find_if(latest, [&](const Entry* other) {
+    const auto could_be = [&](const Entry* other) {
       return SameProcess(other->state.capture(), capture) &&
              !Concurrent(other->state.capture(), capture);
+    };
+    auto same = std::ranges::find_if(latest, [&](const Entry* other) {
+      return could_be(other) && other->state.capture().origin() == capture.origin();
     });
+    if (same == latest.end()) same = std::ranges::find_if(latest, could_be);
     if (same != latest.end()) {
       entry->rank = std::exchange(*same, entry)->rank;
       continue;
@@ -86,23 +90,21 @@ void Roster::AssignRanks() {
   }
 }
 
-void Roster::CountAttemptsAndSteps() {
+std::vector<bool> Roster::NumberSteps() {
   struct Attempt {
-    uint32_t number = 1;
     const pb::Capture* latest = nullptr;
     int64_t last_step = 0;
     std::optional<int64_t> last_own_step;
   };
   absl::flat_hash_map<uint32_t, Attempt> attempts;
+  std::vector<bool> opens;
   for (Entry& entry : entries_) {
     const pb::CaptureState& state = entry.state;
     const bool own_numbers = state.capture().numbered() && state.steps() > 0;
     Attempt& attempt = attempts[entry.rank];
-    if ((attempt.latest != nullptr && !SameProcess(*attempt.latest, state.capture())) ||
-        (own_numbers && attempt.last_own_step >= state.first_step())) {
-      attempt = {.number = attempt.number + 1};
-    }
-    entry.attempt = attempt.number;
+    opens.push_back(attempt.latest == nullptr || !SameProcess(*attempt.latest, state.capture()) ||
+                    (own_numbers && attempt.last_own_step >= state.first_step()));
+    if (opens.back()) attempt = {};
     attempt.latest = &state.capture();
     if (own_numbers) {
       attempt.last_own_step = attempt.last_step = state.last_step();
@@ -110,6 +112,26 @@ void Roster::CountAttemptsAndSteps() {
       entry.step_offset = attempt.last_step;
       attempt.last_step =
           std::min(attempt.last_step + std::max<int64_t>(state.last_step(), 0), kTimeLimit);
+    }
+  }
+  return opens;
+}
+
+// Ranks that start together get the same number, even if some left no trace of an earlier attempt.
+void Roster::NumberAttempts(const std::vector<bool>& opens) {
+  absl::flat_hash_map<uint32_t, uint32_t> of_rank;
+  uint32_t of_job = 1;
+  for (size_t first = 0, end = 0; first < entries_.size(); first = end) {
+    // The captures from `first` to before `end` overlap in time.
+    int64_t end_ns = entries_[first].state.capture().end_ns();
+    do {
+      end_ns = std::max(end_ns, entries_[end].state.capture().end_ns());
+      if (opens[end]) of_job = std::max(of_job, of_rank[entries_[end].rank] + 1);
+    } while (++end < entries_.size() && entries_[end].state.capture().start_ns() < end_ns);
+    for (size_t at = first; at < end; ++at) {
+      uint32_t& attempt = of_rank[entries_[at].rank];
+      if (opens[at]) attempt = std::max(of_job, attempt + 1);
+      entries_[at].attempt = attempt;
     }
   }
 }

@@ -41,7 +41,9 @@ class Roster {
 
  private:
   void AssignRanks();
-  void CountAttemptsAndSteps();
+  // Returns whether each entry opens an attempt of its rank.
+  std::vector<bool> NumberSteps();
+  void NumberAttempts(const std::vector<bool>& opens);
 
   std::vector<Entry> entries_;
   absl::flat_hash_map<uint64_t, size_t> by_id_;

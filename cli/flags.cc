@@ -173,7 +173,8 @@ int RunCommandLine(std::span<const CommandEntry> commands, int argc, const char*
   }
   const auto chosen =
       std::ranges::find_if(declared, [](const Declared& command) { return command.app->parsed(); });
-  if (status.ok() && chosen == declared.end()) {
+  if (chosen == declared.end()) {
+    if (!status.ok()) Tell("error", Message(status));
     std::fputs(app.help().c_str(), stderr);
     return kWrongUsage;
   }
@@ -181,8 +182,7 @@ int RunCommandLine(std::span<const CommandEntry> commands, int argc, const char*
   if (status.ok()) return 0;
   Tell("error", Message(status));
   if (!absl::IsInvalidArgument(status)) return kFailed;
-  Tell("", fmt::format("See `steptrace {}--help`.",
-                       chosen == declared.end() ? "" : chosen->entry->name + " "));
+  Tell("", fmt::format("See `steptrace {} --help`.", chosen->entry->name));
   return kWrongUsage;
 }
 

@@ -33,8 +33,8 @@ using Flags = std::vector<Flag>;
 template <typename Target, typename Parse>
 auto Into(Target& target, Parse parse) {
   return [&target, parse](const std::string& text) {
-    auto value = parse(text);
-    if (value.ok()) target = *std::move(value);
+    const auto value = parse(text);
+    if (value.ok()) target = *value;
     return value.status();
   };
 }

@@ -41,7 +41,8 @@ absl::StatusOr<std::pair<std::optional<int64_t>, std::optional<int64_t>>> ParseR
       (range.second >= range.first.value_or(0) || (high.empty() && range.first))) {
     return range;
   }
-  return Error(Code::kInvalidArgument, "\"{}\" is not a number or a range such as 100-200", text);
+  return Error(Code::kInvalidArgument,
+               "\"{}\" is not a number, or a range from low to high such as 100-200", text);
 }
 
 absl::Status TakeRanks(const std::string& text, pb::Filter& filter) {

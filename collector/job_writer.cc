@@ -89,6 +89,7 @@ absl::StatusOr<std::unique_ptr<JobWriter>> JobWriter::Load(const Snapshot& store
 
 void JobWriter::Remember(pb::CaptureState& state) {
   families_[state.capture().family()].push_back(&state);
+  holds_real_data_ = holds_real_data_ || !state.capture().simulated();
   ranks_are_firm_ = ranks_are_firm_ && HasFirmRank(state.capture());
 }
 
@@ -127,6 +128,11 @@ absl::StatusOr<pb::Receipt> JobWriter::Add(const pb::Batch& batch, int64_t arriv
   if (added && !batch.has_capture()) {
     return MakeReceipt(pb::Receipt::OUTCOME_OUT_OF_CONTEXT,
                        fmt::format("capture {:016x} is not in this store", batch.capture_id()));
+  }
+  if (added && batch.capture().simulated() && holds_real_data_) {
+    return MakeReceipt(
+        pb::Receipt::OUTCOME_INVALID,
+        fmt::format("{} is a real job. Give the simulated one another name with --job", job_));
   }
   ASSIGN_OR_RETURN(const std::optional<uint64_t> missing, FindMissingChunk(batch, store));
   if (missing) {
@@ -203,10 +209,11 @@ absl::StatusOr<bool> JobWriter::Revises(const pb::StepRun& run, const pb::Captur
            std::equal(run.steps().begin(), run.steps().end(), old.steps().begin(),
                       old.steps().end(), same_number);
   };
-  for (auto earlier = news_.runs.rbegin(); earlier != news_.runs.rend(); ++earlier) {
-    if (earlier->capture == &state && earlier->run->index() == run.index())
-      return improves(*earlier->run);
-  }
+  const auto uncommitted =
+      std::find_if(news_.runs.rbegin(), news_.runs.rend(), [&](const JobNews::Run& other) {
+        return other.capture == &state && other.run->index() == run.index();
+      });
+  if (uncommitted != news_.runs.rend()) return improves(*uncommitted->run);
   const absl::StatusOr<pb::StepRun> stored =
       store.StepRun(job_, state, run.start_ns(), run.index());
   if (absl::IsNotFound(stored.status())) return false;

@@ -71,6 +71,7 @@ class JobWriter {
   absl::node_hash_map<uint64_t, pb::CaptureState> captures_;
   absl::flat_hash_map<uint64_t, std::vector<pb::CaptureState*>> families_;
   bool ranks_are_firm_ = true;
+  bool holds_real_data_ = false;
   absl::flat_hash_set<uint64_t> known_chunks_;
   // When each last got new rows.
   std::map<int64_t, int64_t> stale_rollups_;

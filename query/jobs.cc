@@ -3,6 +3,7 @@
 
 #include "analysis/rollup.h"
 #include "query/answers.h"
+#include "trace/flaws.h"
 #include "trace/status.h"
 
 namespace steptrace {
@@ -48,6 +49,9 @@ absl::StatusOr<pb::JobRow> Summarize(const JobView& view, bool filtered) {
     row.set_attempts(std::max(row.attempts(), capture->attempt));
     row.set_simulated(row.simulated() || state.capture().simulated());
     row.set_events(row.events() + state.events());
+    for (const pb::Flaw flaw : {pb::FLAW_EVENT_UNREADABLE, pb::FLAW_EVENT_UNTIMED}) {
+      row.set_dropped_events(row.dropped_events() + CountOf(flaw, state.capture().flaws()));
+    }
     row.set_bytes(row.bytes() + state.bytes());
     row.set_incomplete_captures(row.incomplete_captures() + IsIncomplete(state));
     row.set_last_arrival_ns(std::max(row.last_arrival_ns(), state.last_arrival_ns()));

@@ -13,7 +13,7 @@ grpc::Status ToGrpc(const absl::Status& status) {
 
 template <typename Response>
 grpc::Status Reply(absl::StatusOr<Response> answer, Response* response) {
-  if (answer.ok()) *response = *std::move(answer);
+  if (answer.ok()) response->Swap(&*answer);
   return ToGrpc(answer.status());
 }
 

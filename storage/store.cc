@@ -99,7 +99,7 @@ absl::Status Store::PrepareToCommit() {
   if (options_.read_only) return absl::FailedPreconditionError("the store is open read-only");
   RETURN_IF_ERROR(CheckSpace());
   if (writable_) return absl::OkStatus();
-  const absl::Status status = NoteFailure(Reopen(false));
+  absl::Status status = NoteFailure(Reopen(false));
   // Queries can still be answered.
   if (!status.ok()) Reopen(true).IgnoreError();
   return status;
@@ -122,7 +122,7 @@ absl::Status Store::Commit(const Changes& changes) {
   }
   rocksdb::WriteOptions synced;
   synced.sync = true;
-  const absl::Status status = FromRocksDb(database_->db().Write(synced, &batch));
+  absl::Status status = FromRocksDb(database_->db().Write(synced, &batch));
   if (status.ok()) return status;
   writable_ = false;
   return NoteFailure(

@@ -54,8 +54,9 @@ std::map<int32_t, std::vector<Track>> TracksByDevice(const EventTable& table) {
   std::map<int32_t, std::vector<Track>> devices;
   for (auto& [key, track] : tracks) {
     // Where a span and an instant tie, merging keeps this order.
-    std::ranges::stable_partition(
-        track, [&](const Cursor& lane) { return table.shape(lane.next->shape).has_duration(); });
+    std::stable_partition(track.begin(), track.end(), [&](const Cursor& lane) {
+      return table.shape(lane.next->shape).has_duration();
+    });
     devices[key.first].push_back(std::move(track));
   }
   return devices;

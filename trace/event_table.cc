@@ -136,6 +136,7 @@ void EventTable::Settle(std::optional<int64_t> base_ns) {
     Interval usable;
     bool in_extent;
     bool in_figures;
+    bool untimed_at_zero;
   };
   std::vector<Rule> rules(shapes_.size());
   for (ShapeId id = 0; id < shapes_.size(); ++id) {
@@ -143,6 +144,8 @@ void EventTable::Settle(std::optional<int64_t> base_ns) {
     // An odd time is harmless in an event that no figure uses, so that event is kept.
     const bool in_figures = in_extent || role(id) == pb::ROLE_MEMORY_SAMPLE;
     rules[id] = {in_figures ? plausible : storable, in_extent, in_figures};
+    // However near the base the trace starts, no real GPU work both starts and ends at it.
+    if (base_ns && IsWork(role(id))) rules[id].untimed_at_zero = true;
   }
 
   Interval timed;
@@ -150,8 +153,10 @@ void EventTable::Settle(std::optional<int64_t> base_ns) {
     auto kept = lane.rows.begin();
     for (const Row& row : lane.rows) {
       const Rule& rule = rules[row.shape];
-      if (row.duration_ns < 0 || !rule.usable.Holds(row.start_ns) ||
-          row.start_ns + row.duration_ns > rule.usable.end) [[unlikely]] {
+      if (row.duration_ns < 0 ||
+          (rule.untimed_at_zero && row.start_ns == 0 && row.duration_ns == 0) ||
+          !rule.usable.Holds(row.start_ns) || row.start_ns + row.duration_ns > rule.usable.end)
+          [[unlikely]] {
         damage_.push_back({pb::FLAW_EVENT_UNTIMED, row.start_ns,
                            Integer(row, pb::MEANING_CORRELATION), rule.in_figures});
         continue;

@@ -85,6 +85,13 @@ int32_t StepHolding(const Steps& steps, Interval StepBounds::*part, int64_t inst
   return step != kNoStep && (steps[step].*part).Holds(instant) ? step : kNoStep;
 }
 
+// The step in whose window, or in the gap before it, the instant is.
+int32_t StepOfPeriod(const Steps& steps, int64_t instant) {
+  const int32_t step = LastStartedBy(steps, &StepBounds::window, instant);
+  if (step == kNoStep || steps[step].window.Holds(instant)) return step;
+  return step + 1 < std::ssize(steps) ? step + 1 : kNoStep;
+}
+
 // Reads correlation ids. One beyond int64 is text, and is joined by that text.
 class Correlations {
  public:
@@ -193,24 +200,35 @@ void FlagDamage(const EventTable& table, Launches& launches, Cut& cut) {
     }
     const int32_t owner = StepHolding(cut.steps, &StepBounds::marker,
                                       launch != nullptr ? launch->start_ns : *damage.start_ns);
-    const int32_t during = damage.start_ns ? cut.StepOfWindow(*damage.start_ns) : kNoStep;
+    const int32_t during = damage.start_ns ? StepOfPeriod(cut.steps, *damage.start_ns) : kNoStep;
     if (owner != kNoStep) AddFlaw(damage.flaw, 1, cut.steps[owner].flaws);
     if (during != kNoStep && during != owner) AddFlaw(damage.flaw, 1, cut.steps[during].flaws);
   }
   for (StepBounds& step : cut.steps) AddFlaws(unplaced, step.flaws);
 }
 
+// With no other step to compare it with, a stub is a marker in a real profile that holds nothing.
+bool IsLoneStub(const EventTable& table, Interval marker) {
+  bool profiled = false;
+  bool operated = false;
+  table.ForEach(pb::ROLE_PROFILER, [&](const Row&) { profiled = true; });
+  table.ForEach(pb::ROLE_HOST_OP, [&](const Row& row) { operated |= marker.Holds(row.start_ns); });
+  return profiled && !operated && marker.Length() < 1000 * kMicrosecond;
+}
+
 // Stopping the profiler closes the step that it has only just opened.
-void FlagStub(Cut& cut) {
-  if (cut.source != pb::STEP_SOURCE_MARKER || cut.steps.size() < 2) return;
+void FlagStub(const EventTable& table, Cut& cut) {
   const auto last = static_cast<int32_t>(cut.steps.size()) - 1;
+  const auto is_its_own = [&](const Work& work) {
+    return work.step == last && (work.launch != nullptr || last == 0);
+  };
+  if (cut.source != pb::STEP_SOURCE_MARKER || std::ranges::any_of(cut.work, is_its_own)) return;
   std::vector<int64_t> lengths;
   lengths.reserve(last);
   for (int32_t step = 0; step < last; ++step) lengths.push_back(cut.steps[step].marker.Length());
   std::ranges::sort(lengths);
-  const bool launched = std::ranges::any_of(
-      cut.work, [&](const Work& work) { return work.step == last && work.launch != nullptr; });
-  if (!launched && cut.steps[last].marker.Length() < lengths[(last - 1) / 2] / 10) {
+  const Interval marker = cut.steps[last].marker;
+  if (last == 0 ? IsLoneStub(table, marker) : marker.Length() < lengths[(last - 1) / 2] / 10) {
     FlagStep(pb::FLAW_PROFILER_STUB, cut.steps[last], cut);
   }
 }
@@ -218,7 +236,7 @@ void FlagStub(Cut& cut) {
 // A kernel launch that comes after all recorded work plainly lost its kernel. A dispatch need not
 // launch anything, so it takes over half of a step's to say the same.
 void FlagEndedTracing(const EventTable& table, Cut& cut) {
-  if (cut.work.empty()) return;
+  if (cut.work.empty() || CountOf(pb::FLAW_FILE_CUT, cut.flaws) > 0) return;
   struct Tally {
     int64_t last_work_end = -kTimeLimit;
     size_t dispatches = 0;
@@ -286,7 +304,7 @@ Cut CutSteps(const EventTable& table) {
   }
 
   FlagDamage(table, launches, cut);
-  FlagStub(cut);
+  FlagStub(table, cut);
   FlagEndedTracing(table, cut);
   return cut;
 }

@@ -135,7 +135,7 @@ class ChromeReader {
       input_.ConsumeTo(at);
       if (at >= stop) {
         file_.cut = input_.at_last();
-      } else if (*at == ']') {
+      } else if (*at == ']' && json::EndsEvents(input_.text())) {
         input_.ConsumeTo(at + 1);
         break;
       } else {
@@ -151,15 +151,16 @@ class ChromeReader {
     const char* const at = input_.begin();
     const char* end = json::SplitEvent(at, input_.end(), members_);
     if (end == input_.end() && CanExtend(kMaxEventBytes)) return input_.Extend();
-    if (end != nullptr && end != input_.end() && FollowsEvent(end)) {
+    if (end != nullptr && end != input_.end() && IsWholeEvent(end)) {
       // XLA ends its array with an empty object.
       if (!members_.empty()) AddOrDrop({at, end}, false);
       input_.ConsumeTo(end);
       return absl::OkStatus();
     }
+    const char* const sound_end = end;
     end = json::SplitDamagedEvent(input_.text(), members_);
     if (end != nullptr) {
-      AddOrDrop({at, end}, true);
+      AddOrDrop({at, end}, end != sound_end);
       input_.ConsumeTo(end);
       return absl::OkStatus();
     }
@@ -179,15 +180,11 @@ class ChromeReader {
     return absl::OkStatus();
   }
 
-  // A brace in a name can seem to close its event, but then no event comes next, and the times,
-  // which follow the name, are missing.
-  bool FollowsEvent(const char* at) const {
-    at = json::SkipSeparators(at);
-    return at >= input_.end() || *at == '{' || *at == ']' || SplitHasTime();
-  }
-
-  bool SplitHasTime() const {
-    return std::ranges::any_of(members_, [](const json::Member& m) { return m.key == "ts"; });
+  // A brace in a name can seem to close its event. But then its time, which follows the name, is
+  // missing, and no event comes next.
+  bool IsWholeEvent(const char* end) const {
+    end = json::SkipSeparators(end);
+    return end >= input_.end() || *end == '{' || members_.empty() || json::HasStart(members_);
   }
 
   void AddOrDrop(std::string_view text, bool damaged) {

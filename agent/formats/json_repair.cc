@@ -31,6 +31,15 @@ const char* NextEventEnd(const char* from, const char* end) {
   return found ? after_brace.data() : nullptr;
 }
 
+// The first opening of an event after the start of `text`.
+std::optional<const char*> NextEventStart(std::string_view text) {
+  static const RE2 pattern(R"re((\{)\s*"ph"\s*:\s*"\w"\s*,)re", RE2::Latin1);
+  re2::StringPiece brace;
+  if (!RE2::PartialMatch(re2::StringPiece(text.data() + 1, text.size() - 1), pattern, &brace))
+    return std::nullopt;
+  return brace.data();
+}
+
 simdjson::simdjson_result<simdjson::dom::element> Parse(std::string_view text) {
   thread_local simdjson::dom::parser parser;
   return parser.parse(text.data(), text.size());
@@ -139,15 +148,29 @@ const char* DamagedValueEnd(const char* at, const char* end) {
 }
 
 const char* SplitDamagedEvent(std::string_view text, std::vector<Member>& members) {
-  // A name may hold what looks like an event's end, so try a few.
-  constexpr int kEndsTried = 4;
+  // A name may hold what looks like an event's end. The true one is the first that leaves the event
+  // its time, since times follow names.
+  constexpr int kEndsTried = 256;
   if (!text.starts_with('{')) return nullptr;
+  const char* const stop = NextEventStart(text).value_or(text.data() + text.size());
+  const char* first_that_splits = nullptr;
   const char* end = text.data();
   for (int tried = 0; tried < kEndsTried; ++tried) {
     end = NextEventEnd(end, text.data() + text.size());
-    if (end == nullptr || SplitWhole(text.data(), end, members)) return end;
+    if (end == nullptr || (end > stop && tried > 0)) break;
+    if (!SplitWhole(text.data(), end, members)) continue;
+    if (HasStart(members)) return end;
+    if (first_that_splits == nullptr) first_that_splits = end;
   }
-  return nullptr;
+  if (first_that_splits != nullptr) SplitWhole(text.data(), first_that_splits, members);
+  return first_that_splits;
+}
+
+bool EndsEvents(std::string_view text) {
+  const std::optional<const char*> event = NextEventStart(text);
+  // Unless it belongs to another trace that was appended to this one.
+  return !event ||
+         std::string_view(text.data(), *event).find("\"traceEvents\"") != std::string_view::npos;
 }
 
 const char* FindResumption(std::string_view text) {

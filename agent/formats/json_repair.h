@@ -30,6 +30,10 @@ const char* DamagedValueEnd(const char* at, const char* end);
 // repair. Null if it cannot be made out.
 const char* SplitDamagedEvent(std::string_view text, std::vector<Member>& members);
 
+// Whether the bracket at the start of `text` closes the list of events, and is not part of a
+// damaged one.
+bool EndsEvents(std::string_view text);
+
 // Where reading can go on after the unreadable event at the start of `text`: at the next event or
 // at the end of their array. Null if neither is in sight.
 const char* FindResumption(std::string_view text);

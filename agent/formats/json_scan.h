@@ -3,6 +3,7 @@
 // All text must be followed by InputWindow::kPadding readable bytes that include a zero.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -90,6 +91,10 @@ struct Member {
   std::string_view value;
   bool in_args;
 };
+
+inline bool HasStart(const std::vector<Member>& members) {
+  return std::ranges::any_of(members, [](const Member& m) { return !m.in_args && m.key == "ts"; });
+}
 
 // Splits the well-formed event that starts at `at`, and returns its end. Otherwise as ValueEnd.
 const char* SplitEvent(const char* at, const char* end, std::vector<Member>& members);

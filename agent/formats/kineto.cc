@@ -117,20 +117,21 @@ void ReadHeader(const ChromeFile& file, CaptureDraft& draft) {
   draft.capture.set_host(text_of("host_name"));
   draft.job = text_of("PT_PROFILER_JOB_NAME");
 
-  simdjson::dom::parser parser;
-  const auto parse = [&](std::string_view key) {
-    return parser.parse(std::string(file.Find(key)));
-  };
-  simdjson::dom::element distributed;
-  if (parse("distributedInfo").get(distributed) == simdjson::SUCCESS) {
-    if (const auto rank = IndexAt(distributed, "rank")) {
-      draft.capture.set_rank(*rank);
-      draft.capture.set_rank_source(pb::RANK_SOURCE_TRACE);
-    }
-    if (const auto size = IndexAt(distributed, "world_size")) draft.details.set_world_size(*size);
+  // By pattern, because a rank must be found even where what stands beside it is damaged.
+  const std::string distributed = json::StringContent(file.Find("distributedInfo"));
+  static const RE2 rank(R"("rank"\s*:\s*"?(\d{1,9})\b)");
+  static const RE2 world_size(R"("world_size"\s*:\s*"?(\d{1,9})\b)");
+  uint32_t number = 0;
+  if (RE2::PartialMatch(distributed, rank, &number)) {
+    draft.capture.set_rank(number);
+    draft.capture.set_rank_source(pb::RANK_SOURCE_TRACE);
   }
+  if (RE2::PartialMatch(distributed, world_size, &number)) draft.details.set_world_size(number);
+
+  simdjson::dom::parser parser;
   simdjson::dom::array devices;
-  if (parse("deviceProperties").get(devices) != simdjson::SUCCESS) return;
+  if (parser.parse(std::string(file.Find("deviceProperties"))).get(devices) != simdjson::SUCCESS)
+    return;
   for (const simdjson::dom::element device : devices) {
     const std::optional<int32_t> index = IndexAt(device, "id");
     if (!index) continue;

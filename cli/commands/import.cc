@@ -100,6 +100,14 @@ class ImportCommand : public Command {
     } else {
       PrintRecords(format_, results, ResultRecord);
     }
+    const bool relabels =
+        !options_.read.comm_patterns.empty() || !options_.identity.flags.host.empty();
+    if (relabels &&
+        std::ranges::count(results, ImportResult::kDuplicate, &ImportResult::outcome) > 0) {
+      Tell("warning",
+           "--host and --comm-pattern do not change a trace that is already stored. Import it as "
+           "another --job");
+    }
     const auto failed = std::ranges::count(results, ImportResult::kFailed, &ImportResult::outcome);
     if (failed > 0) {
       return Error(Code::kDataLoss, "{} of {} could not be imported", failed,

@@ -19,6 +19,7 @@ Record JobRecord(const pb::JobRow& job) {
       .Add("attempts", job.attempts())
       .Add("steps", job.steps())
       .Add("events", job.events())
+      .Add("dropped_events", job.dropped_events())
       .Add("bytes", job.bytes())
       .Add("mean_duration_ns", std::llround(Share(sums.duration_ns(), sums.steps()).value_or(0)),
            sums.steps() > 0)
@@ -36,6 +37,7 @@ std::string Notes(const pb::JobRow& job) {
   std::string notes;
   if (job.simulated()) notes += ", simulated";
   if (job.attempts() > 1) notes += ", " + Counted(job.attempts(), "attempt");
+  if (job.dropped_events() > 0) notes += ", " + Counted(job.dropped_events(), "event") + " dropped";
   if (job.partial()) notes += ", only partial steps";
   if (job.incomplete_captures() > 0)
     notes += ", " + Counted(job.incomplete_captures(), "trace") + " still arriving";

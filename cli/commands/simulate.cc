@@ -47,7 +47,7 @@ class SimulateCommand : public Command {
         events_ += batch.capture().size().events();
         RETURN_IF_ERROR(uplink.Send(std::move(batch), [this](const pb::Receipt& receipt) {
           if (!IsAccepted(receipt))
-            refusal_ = Error(Code::kInternal, "a batch was refused: {}", receipt.message());
+            refusal_.Update(absl::FailedPreconditionError(receipt.message()));
         }));
       }
       ++progress.done();

@@ -57,6 +57,9 @@ TEST(ChromeDamage, NamesAreRepairedToWhatWasMeant) {
            {R"({"lr": "warm", "opt": "sgd"}(2): f)", ""},
            {R"(")", ""},
            {R"(x"})", ""},
+           {R"(x"}])", ""},
+           {R"(cfg {"opt": [{"n": "sgd"}], "x": 1})", ""},
+           {R"([{"id": 1}, {"id": 2}, {"id": 3}, {"id": 4}, {"id": 5}, {"id": 6}])", ""},
            {R"([{"id": 1}, {"id": 2}])", ""},
            {R"(f("a"], "b": [)", ""},
            {R"(src\train\unet.py)", ""},
@@ -247,6 +250,32 @@ RC_GTEST_PROP(ChromeDamage, WhateverIsDoneToAFileWhatComesOutCanBeStored, ()) {
 RC_GTEST_PROP(ChromeDamage, ARepairedValueIsValid, (const std::string& text)) {
   RC_ASSERT(json::IsValid(json::RepairValue(text)));
   RC_ASSERT(json::IsValid(json::RepairValue('"' + text + '"')));
+}
+
+RC_GTEST_PROP(ChromeDamage, NoNameOrArgumentCostsAnyOtherEvent, ()) {
+  std::string text;
+  for (int64_t left = Pick(1, 10); left > 0; --left) {
+    text += *rc::gen::element<std::string>("\"", "\\", "{", "}", "[", "]", ", ", ": ", "\n", "a",
+                                           "\"id\": ", "\"x\": ", "\"}");
+  }
+  Kineto sound;
+  Kineto damaged;
+  const bool in_name = OneIn(2);
+  damaged.Step(0, -10, 5).Host("cpu_op", in_name ? text : "op", 1, 1,
+                               in_name ? "" : "\"a\": \"" + text + '"');
+  for (Kineto* trace : {&sound, &damaged}) trace->Step(1, 0, 100).Launch(1, 5).Kernel(10, 10, 1);
+  const Encoded encoded(damaged.Text(kTrailer));
+  RC_LOG() << text;
+  RC_ASSERT(std::ranges::includes(encoded.Events(), EventsOfJson(sound.Text())));
+  RC_ASSERT(encoded.capture.rank() == 5U);
+}
+
+TEST(ChromeDamage, TheRankSurvivesDamageBesideIt) {
+  for (const std::string damage : {R"("pg_desc": "a "b")", R"("nccl_version": N/A)", ""}) {
+    EXPECT_EQ(Encoded(SoundTrace().Text(R"(, "distributedInfo": {"rank": 5, )" + damage + "}"))
+                  .capture.rank(),
+              5);
+  }
 }
 
 }  // namespace

@@ -92,5 +92,12 @@ TEST_F(RollingWindowTest, FoldsTheQuietestStreamsIntoOther) {
   EXPECT_DOUBLE_EQ(streams["other"], 0.003);
 }
 
+TEST_F(RollingWindowTest, ALateTraceOfAnEarlierAttemptDoesNotMoveItBack) {
+  Add(Step(2, 10, 1));
+  capture_.set_process("the one before the restart");
+  Add(Step(500, 3600, 9));
+  EXPECT_EQ(window_.Figures().last_step, 2);
+}
+
 }  // namespace
 }  // namespace steptrace

@@ -15,6 +15,7 @@ struct Sketch {
   int64_t first_step = 0;
   pb::RankSource source = pb::RANK_SOURCE_NONE;
   uint32_t rank = 0;
+  uint64_t origin = 0;
 };
 
 // Each capture lasts 10 and has 3 steps. Gives "rank/attempt/first step" for each, which must be
@@ -34,6 +35,7 @@ std::vector<std::string> Worked(const std::vector<Sketch>& sketches) {
     capture.set_numbered(sketch.first_step != 0);
     capture.set_rank_source(sketch.source);
     capture.set_rank(sketch.rank);
+    capture.set_origin(sketch.origin);
   }
   const auto describe = [](const Roster& roster) {
     std::vector<std::string> lines;
@@ -55,8 +57,8 @@ TEST(Roster, AnAttemptStartsWhenStepsRepeatOrTheProcessChanges) {
                       {"a", 20, 510, kTrace},
                       {"a", 40, 512, kTrace},
                       {"b", 60, 900, kTrace},
-                      {"c", 60, 900, kTrace, 1}}),
-              ElementsAre("0/1/500", "0/1/510", "0/2/512", "0/3/900", "1/1/900"));
+                      {"c", 59, 900, kTrace, 1}}),
+              ElementsAre("0/1/500", "0/1/510", "0/2/512", "0/3/900", "1/3/900"));
 }
 
 TEST(Roster, StepsWithoutNumbersTakeThemFromTheirPlaceInTime) {
@@ -74,6 +76,15 @@ TEST(Roster, AGuessedRankGivesWayWhenTwoProcessesMakeTheSameGuess) {
   constexpr pb::RankSource kGuess = pb::RANK_SOURCE_LAUNCHER;
   EXPECT_THAT(Worked({{"a", 0, 1, kGuess, 3}, {"b", 1, 1, kGuess, 3}, {"c", 50, 1, kGuess, 3}}),
               ElementsAre("3/1/1", "0/1/1", "3/2/1"));
+}
+
+TEST(Roster, ProcessesWithOneIdAreToldApartByTheirFolders) {
+  constexpr pb::RankSource kNone = pb::RANK_SOURCE_NONE;
+  EXPECT_THAT(Worked({{"1", 0, 1, kNone, 0, 7},
+                      {"1", 1, 1, kNone, 0, 8},
+                      {"1", 51, 4, kNone, 0, 7},
+                      {"1", 50, 4, kNone, 0, 8}}),
+              ElementsAre("0/1/1", "1/1/1", "0/1/4", "1/1/4"));
 }
 
 }  // namespace

@@ -200,6 +200,11 @@ def test_a_simulated_job_is_labelled(tmp_path):
     assert "is simulated" in run("kernels", "simulated", *data).stdout
 
 
+def test_simulated_steps_never_join_a_real_job(data):
+    assert "is a real job" in run("simulate", "--job", "llama", *data, expect=1).stderr
+    assert len(ask("steps", "llama", *data)) == 10
+
+
 def test_a_profile_of_a_real_gloo_job(tmp_path):
     data = "--data", tmp_path / "store"
     assert run("import", FIXTURE, *data).stderr == ""

@@ -245,5 +245,19 @@ TEST(Figures, Tf1RunsOpenWithSourceNodesAndOnlyNumberedStreamsAreWork) {
       R"(gpu: 1 work { compute_ns: 30000 exposed_copy_ns: 5000 streams { stream: "14" busy_ns: 35000 } } peak_allocated_bytes: 5096)");
 }
 
+TEST(Figures, AStubThatIsAloneInItsFileIsPartial) {
+  Kineto trace;
+  trace.Host("Trace", "PyTorch Profiler (0)", 0, 90).Step(8, 10, 26);
+  EXPECT_TRUE(IsPartial(Encoded(trace.Text()).steps[0]));
+  EXPECT_FALSE(IsPartial(Encoded(trace.Host("cpu_op", "aten::add", 12, 5).Text()).steps[0]));
+}
+
+TEST(Figures, TheStepAfterADroppedMarkerSaysSo) {
+  const Encoded encoded(Kineto().Step(1, 0, 50).Step(2, 50, -5).Step(3, 100, 50).Text());
+  ASSERT_EQ(encoded.steps.size(), 2);
+  EXPECT_FALSE(IsPartial(encoded.steps[0]));
+  EXPECT_TRUE(IsPartial(encoded.steps[1]));
+}
+
 }  // namespace
 }  // namespace steptrace
