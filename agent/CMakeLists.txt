@@ -5,22 +5,40 @@ add_library(steptrace_agent STATIC
   formats/chrome_trace.cc
   formats/event_builder.cc
   formats/event_matcher.cc
+  formats/exported.cc
   formats/format.cc
   formats/input_window.cc
   formats/json_repair.cc
   formats/json_scan.cc
   formats/kernel_kinds.cc
   formats/kineto.cc
+  formats/plain_chrome.cc
   formats/tf1.cc
+  formats/timelines_chart.cc
+  formats/xla.cc
+  formats/xplane.cc
+  formats/xplane_index.cc
   frame.cc
   identity.cc
   importer.cc
   ledger.cc
+  logs/log_captures.cc
+  logs/log_follower.cc
+  logs/log_line.cc
+  logs/log_reader.cc
+  logs/log_rules.cc
   simulator.cc
   spool.cc
   uplink.cc
   watcher.cc)
 steptrace_target(steptrace_agent)
 target_link_libraries(steptrace_agent
-  PUBLIC steptrace_trace
-  PRIVATE steptrace_services PkgConfig::isal PkgConfig::libre2 simdjson::simdjson spdlog::spdlog)
+  PUBLIC steptrace_trace PkgConfig::libre2
+  PRIVATE steptrace_services absl::strings absl::time PkgConfig::isal simdjson::simdjson
+          spdlog::spdlog)
+
+# The built-in log rules, as a string literal.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS logs/built_in.rules)
+file(READ logs/built_in.rules rules)
+file(CONFIGURE OUTPUT built_in_rules.inc CONTENT "R\"rules(@rules@)rules\"\n" @ONLY)
+target_include_directories(steptrace_agent PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -20,7 +20,8 @@ constexpr int kStateVersion = 1;
 Agent::Agent(AgentOptions options, File claim)
     : options_(std::move(options)),
       claim_(std::move(claim)),
-      watcher_(options_.folders, options_.state, options_.settle) {
+      watcher_(options_.folders, options_.state, options_.settle),
+      follower_(options_.tails, options_.log_rules) {
   const std::string& flag = options_.identity.flags.host;
   heartbeat_.set_host(Printable(flag.empty() ? options_.identity.default_host : flag));
   heartbeat_.set_agent(
@@ -79,6 +80,12 @@ void Agent::ReadFiles(const std::stop_token& stop) {
       if (!spool_->WaitForRoom(stop)) return;
       ReadFile(file, stop);
     }
+    follower_.Poll(
+        [&](const std::filesystem::path& root, const std::filesystem::path& file, Drafts drafts) {
+          return AddToSpool(IdentifyAndEncode(options_.identity, root, file, std::move(drafts)),
+                            stop) &&
+                 !stop.stop_requested();
+        });
     // However large the folders, listing them takes at most a twentieth of the time.
   } while (Pause(std::max<Clock::duration>(options_.poll, 19 * scan_time), stop));
 }
@@ -86,45 +93,53 @@ void Agent::ReadFiles(const std::stop_token& stop) {
 void Agent::ReadFile(const Watcher::Ready& ready, const std::stop_token& stop) {
   const ListedFile& file = ready.file;
   const std::string name = Printable(file.path.string());
-  absl::StatusOr<CaptureDraft> draft =
+  if (IsDerivedFile(file.path)) return ledger_->Add(file, 0, 0);
+  absl::StatusOr<Drafts> drafts =
       file.status.ok() ? ReadTraceFile(file.path, options_.read) : file.status;
-  const Code code = draft.status().code();
-  const bool unfinished = draft.ok() ? draft->capture.replaceable() : code == Code::kUnavailable;
+  const Code code = drafts.status().code();
+  const bool unfinished = drafts.ok() ? drafts->front().unfinished : code == Code::kUnavailable;
   if (unfinished && !ready.abandoned) {
     watcher_.PutOff(file, Clock::now());
     return;
   }
   const uint64_t first_batch = spool_->next_number();
   if (code == Code::kUnimplemented || code == Code::kUnavailable) {
-    spdlog::info("skipped {}: {}", name, Message(draft.status()));
+    spdlog::info("skipped {}: {}", name, Message(drafts.status()));
     return ledger_->Add(file, first_batch, first_batch);
   }
-  if (!draft.ok()) {
+  if (!drafts.ok()) {
     // It is tried again, since a permission or a file server can come right with no change to it.
     if (!watcher_.PutOff(file, Clock::now())) return;
-    spdlog::warn("{}: {}", name, Message(draft.status()));
+    spdlog::warn("{}: {}", name, Message(drafts.status()));
     if (file.status.ok()) Count(pb::FLAW_FILE_FAILED);
     return;
   }
 
-  Identify(options_.identity, file.root, file.path, *draft);
-  const std::vector<pb::Batch> batches = EncodeCapture(*std::move(draft));
-  for (const pb::Batch& batch : batches) {
-    if (!spool_->WaitForRoom(stop)) return;
-    for (absl::Status status, last; !(status = spool_->Append(batch)).ok(); last = status) {
-      if (status != last) spdlog::warn("{}. Reading waits until that works", Message(status));
-      if (!Pause(1s, stop)) return;
-    }
-  }
+  const std::vector<pb::Batch> batches =
+      IdentifyAndEncode(options_.identity, file.root, file.path, *std::move(drafts));
+  if (!AddToSpool(batches, stop)) return;
   ledger_->Add(file, first_batch, spool_->next_number());
-  const pb::Capture& capture = batches.front().capture();
-  spdlog::info("read {}: {} events of job {}", name, capture.size().events(),
-               batches.front().job());
-  for (const pb::FlawCount& flaw : capture.flaws()) {
-    spdlog::warn("{}: {} ({})", name, Describe(flaw.flaw()).description, flaw.count());
+  for (const pb::Batch& batch : batches) {
+    if (!batch.has_capture()) continue;
+    spdlog::info("read {}: {} events of job {}", name, batch.capture().size().events(),
+                 batch.job());
+    for (const pb::FlawCount& flaw : batch.capture().flaws()) {
+      spdlog::warn("{}: {} ({})", name, Describe(flaw.flaw()).description, flaw.count());
+    }
   }
   const std::lock_guard lock(mutex_);
   heartbeat_.set_files_read(heartbeat_.files_read() + 1);
+}
+
+bool Agent::AddToSpool(std::span<const pb::Batch> batches, const std::stop_token& stop) {
+  for (const pb::Batch& batch : batches) {
+    if (!spool_->WaitForRoom(stop)) return false;
+    for (absl::Status status, last; !(status = spool_->Append(batch)).ok(); last = status) {
+      if (status != last) spdlog::warn("{}. Reading waits until that works", Message(status));
+      if (!Pause(1s, stop)) return false;
+    }
+  }
+  return true;
 }
 
 void Agent::SendSpool(const std::stop_token& stop) {

@@ -1,4 +1,4 @@
-// Follows folders of traces, and gets every one to a collector.
+// Follows folders of traces and growing logs, and gets all of them to a collector.
 #pragma once
 
 #include <chrono>
@@ -13,6 +13,7 @@
 #include "agent/formats/format.h"
 #include "agent/identity.h"
 #include "agent/ledger.h"
+#include "agent/logs/log_follower.h"
 #include "agent/spool.h"
 #include "agent/uplink.h"
 #include "agent/watcher.h"
@@ -23,6 +24,9 @@ namespace steptrace {
 struct AgentOptions {
   std::filesystem::path state;
   std::vector<std::filesystem::path> folders;
+  // Patterns for the logs to follow, and the rules to read them with.
+  std::vector<std::string> tails;
+  std::shared_ptr<const LogRules> log_rules;
   // Only for messages.
   std::string collector;
   IdentitySources identity;
@@ -46,6 +50,8 @@ class Agent {
 
   void ReadFiles(const std::stop_token& stop);
   void ReadFile(const Watcher::Ready& ready, const std::stop_token& stop);
+  // False if stopped.
+  bool AddToSpool(std::span<const pb::Batch> batches, const std::stop_token& stop);
   void SendSpool(const std::stop_token& stop);
   void OnReceipt(uint64_t number, uint64_t capture, const pb::Receipt& receipt);
   void SetAside(uint64_t number, const std::string& why, bool read_again);
@@ -55,6 +61,7 @@ class Agent {
   const AgentOptions options_;
   const File claim_;
   Watcher watcher_;
+  LogFollower follower_;
   std::unique_ptr<Ledger> ledger_;
   std::unique_ptr<Spool> spool_;
 

@@ -41,9 +41,20 @@ bool IsPartOfJob(const fs::path& folder) {
   return RE2::FullMatch(folder.string(), part);
 }
 
+// TensorFlow and JAX write each profile into <logdir>/plugins/profile/<time>.
+fs::path LogDirOf(const fs::path& folder) {
+  for (fs::path at = folder; at.has_relative_path(); at = at.parent_path()) {
+    if (at.filename() == "profile" && at.parent_path().filename() == "plugins")
+      return at.parent_path().parent_path();
+  }
+  return folder;
+}
+
 std::string JobOfPath(fs::path root, const fs::path& file) {
+  const fs::path home = LogDirOf(file.parent_path());
+  if (home.native().size() < root.native().size()) root = home;
   fs::path name;
-  for (const fs::path& folder : file.parent_path().lexically_relative(root)) {
+  for (const fs::path& folder : home.lexically_relative(root)) {
     if (folder != "." && !IsPartOfJob(folder)) name /= folder;
   }
   for (; name.empty() && root.has_relative_path(); root = root.parent_path()) {
@@ -146,7 +157,18 @@ void Identify(const IdentitySources& sources, const fs::path& root, const fs::pa
     capture.set_process(ValidUtf8(whole.parent_path().filename().string()));
   }
   capture.set_origin(Hash(whole.parent_path().native()));
-  draft.step_number = StepOfPath(whole);
+  draft.details.set_path(ValidUtf8(whole.string()));
+  if (!draft.step_number) draft.step_number = StepOfPath(whole);
+}
+
+std::vector<pb::Batch> IdentifyAndEncode(const IdentitySources& sources, const fs::path& root,
+                                         const fs::path& file, std::vector<CaptureDraft> drafts) {
+  std::vector<pb::Batch> batches;
+  for (CaptureDraft& draft : drafts) {
+    Identify(sources, root, file, draft);
+    for (pb::Batch& batch : EncodeCapture(std::move(draft))) batches.push_back(std::move(batch));
+  }
+  return batches;
 }
 
 }  // namespace steptrace

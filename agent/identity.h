@@ -37,4 +37,10 @@ struct IdentitySources {
 void Identify(const IdentitySources& sources, const std::filesystem::path& root,
               const std::filesystem::path& file, CaptureDraft& draft);
 
+// Identifies each draft, and encodes them all.
+std::vector<pb::Batch> IdentifyAndEncode(const IdentitySources& sources,
+                                         const std::filesystem::path& root,
+                                         const std::filesystem::path& file,
+                                         std::vector<CaptureDraft> drafts);
+
 }  // namespace steptrace

@@ -13,24 +13,28 @@ using Report = std::function<void(const ImportResult&)>;
 
 absl::Status ImportFile(const ListedFile& file, const ImportOptions& options, Uplink& uplink,
                         const Report& report) {
+  if (IsDerivedFile(file.path)) return absl::OkStatus();
   const auto result = std::make_shared<ImportResult>();
   result->file = &file;
-  absl::StatusOr<CaptureDraft> draft =
+  absl::StatusOr<Drafts> drafts =
       file.status.ok() ? ReadTraceFile(file.path, options.read) : file.status;
-  if (!draft.ok()) {
-    const bool no_trace = absl::IsUnimplemented(draft.status()) || file.version.size == 0;
+  if (!drafts.ok()) {
+    const bool no_trace = absl::IsUnimplemented(drafts.status()) || file.version.size == 0;
     const bool skipped = no_trace && !file.named && file.status.ok();
     result->outcome = skipped ? ImportResult::kSkipped : ImportResult::kFailed;
-    result->message = Message(draft.status());
+    result->message = Message(drafts.status());
     report(*result);
     return absl::OkStatus();
   }
-  Identify(options.identity, file.root, file.path, *draft);
-  std::vector<pb::Batch> batches = EncodeCapture(*std::move(draft));
+  std::vector<pb::Batch> batches =
+      IdentifyAndEncode(options.identity, file.root, file.path, *std::move(drafts));
   result->job = batches.front().job();
-  result->capture = batches.front().capture();
   for (const pb::Batch& batch : batches) {
+    result->events += batch.capture().size().events();
+    AddFlaws(batch.capture().flaws(), result->flaws);
     for (const pb::StepRun& run : batch.step_runs()) result->steps += run.steps_size();
+    for (const pb::Findings& findings : batch.findings())
+      result->findings += batches.front().capture().logged() ? findings.findings_size() : 0;
   }
   for (pb::Batch& batch : batches) {
     const bool last = &batch == &batches.back();

@@ -11,6 +11,7 @@
 #include "agent/formats/format.h"
 #include "agent/identity.h"
 #include "agent/uplink.h"
+#include "trace/flaws.h"
 
 namespace steptrace {
 
@@ -23,8 +24,11 @@ struct ImportResult {
   std::string message;
   // These are set if it was read.
   std::string job;
-  pb::Capture capture;
   uint64_t steps = 0;
+  uint64_t events = 0;
+  // Of a log.
+  uint64_t findings = 0;
+  FlawCounts flaws;
 };
 
 struct ImportOptions {

@@ -47,7 +47,7 @@ void Ledger::Add(const ListedFile& file, uint64_t first_batch, uint64_t end_batc
   entry.set_modified_ns(file.version.modified_ns);
   entry.set_first_batch(first_batch);
   entry.set_end_batch(end_batch);
-  entry.set_forgotten(last_lost_batch_ >= first_batch);
+  entry.set_forgotten(first_batch < end_batch && last_lost_batch_ >= first_batch);
   end_batch_ = std::max(end_batch_, end_batch);
   Write(entry);
 }

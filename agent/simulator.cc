@@ -61,6 +61,10 @@ class Simulator::RankWriter {
     memory.set_gpu(gpu_);
     AddField("Total Allocated", pb::MEANING_ALLOCATED_BYTES, memory);
     AddField("Total Reserved", pb::MEANING_RESERVED_BYTES, memory);
+    for (const auto& [key, value] : {std::pair{"Device Type", 1}, {"Device Id", gpu_}}) {
+      AddField(key, pb::MEANING_NONE, memory);
+      memory.mutable_fields()->rbegin()->set_json(std::to_string(value));
+    }
     memory_ = table_.AddShape(std::move(memory));
   }
 

@@ -1,3 +1,9 @@
-add_library(steptrace_analysis STATIC roster.cc rolling_window.cc rollup.cc)
+add_library(steptrace_analysis STATIC
+  alignment.cc
+  rolling_window.cc
+  rollup.cc
+  roster.cc
+  step_statistics.cc
+  verdict.cc)
 steptrace_target(steptrace_analysis)
 target_link_libraries(steptrace_analysis PUBLIC steptrace_trace)

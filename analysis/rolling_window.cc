@@ -74,12 +74,11 @@ RollingFigures::Spread SpreadOf(std::vector<int64_t>& values, uint64_t count, do
 
 bool RollingWindow::Add(const pb::Step& step, const pb::Capture& capture, int64_t arrival_ns) {
   const bool partial = IsPartial(step);
-  if (step.source() != pb::STEP_SOURCE_CAPTURE) {
-    Totals& totals = totals_[partial];
-    ++totals.count;
-    totals.duration_ns += static_cast<double>(step.duration_ns());
-    totals.period_ns += static_cast<double>(PeriodNs(step));
-  }
+  Totals& totals = totals_[partial];
+  totals.count += TimedSteps(step);
+  totals.duration_ns +=
+      static_cast<double>(step.duration_ns()) * static_cast<double>(TimedSteps(step));
+  totals.period_ns += static_cast<double>(PeriodNs(step)) * static_cast<double>(TimedSteps(step));
   const int64_t end = EndNs(step);
   const Latest incoming = {capture.numbered() ? std::optional(step.number()) : std::nullopt,
                            Hash(capture.host()) ^ Hash(capture.process()), capture.clock(),
@@ -88,7 +87,9 @@ bool RollingWindow::Add(const pb::Step& step, const pb::Capture& capture, int64_
     // Usually this is an old trace that comes late, and the window stays where it is. But the
     // window must not stay pinned to a step whose time is plainly the wrong one of the two.
     const bool latest_is_wild =
-        latest_.clock != incoming.clock || (latest_.in_the_future && !incoming.in_the_future) ||
+        latest_.clock != incoming.clock ||
+        // Each log counts time from its own first line.
+        incoming.clock == pb::CLOCK_NONE || (latest_.in_the_future && !incoming.in_the_future) ||
         (latest_.process == incoming.process && latest_.number && incoming.number > latest_.number);
     if (!latest_is_wild) return false;
     steps_.clear();
@@ -118,7 +119,10 @@ RollingFigures RollingWindow::Figures() const {
   pb::Step step;
   for (const Held& held : steps_) {
     if (held.partial != figures.partial || !step.ParseFromString(held.step)) continue;
-    if (step.source() != pb::STEP_SOURCE_CAPTURE) {
+    for (const pb::Reading& reading : step.logged().readings()) {
+      if (reading.name() == "loss") figures.loss = reading.value();
+    }
+    if (TimedSteps(step) > 0) {
       durations.push_back(step.duration_ns());
       periods.push_back(PeriodNs(step));
     }
@@ -143,6 +147,18 @@ RollingFigures RollingWindow::Figures() const {
     figures.period = SpreadOf(periods, totals.count, totals.period_ns);
   }
   return figures;
+}
+
+RollingFigures Combine(RollingFigures traced, const RollingFigures& logged) {
+  traced.loss = logged.loss;
+  // A log has every step, and traces have only some, so the log's step time is the more current.
+  if (logged.duration) {
+    traced.duration = logged.duration;
+    traced.period = logged.period;
+  }
+  if (logged.last_step) traced.last_step = logged.last_step;
+  traced.devices.insert(logged.devices.begin(), logged.devices.end());
+  return traced;
 }
 
 }  // namespace steptrace

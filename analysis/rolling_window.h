@@ -40,6 +40,8 @@ struct RollingFigures {
   std::optional<Spread> duration;
   std::optional<Spread> period;
   std::optional<double> input_share;
+  // The latest.
+  std::optional<double> loss;
   std::map<int32_t, Device> devices;
   std::optional<int64_t> last_step;
   // In Unix time.
@@ -83,5 +85,8 @@ class RollingWindow {
   // Of whole steps, then of partial ones.
   std::array<Totals, 2> totals_;
 };
+
+// A rank's figures from its traces, with what only its logs give.
+RollingFigures Combine(RollingFigures traced, const RollingFigures& logged);
 
 }  // namespace steptrace

@@ -45,10 +45,9 @@ pb::JobStep::Row MakeRow(uint64_t capture_id, const pb::StepRun& run, int positi
   row.set_partial(IsPartial(step));
   pb::StepSums& sums = *row.mutable_sums();
   const auto duration = static_cast<double>(step.duration_ns());
-  if (step.source() != pb::STEP_SOURCE_CAPTURE) {
-    sums.set_steps(1);
-    sums.set_duration_ns(duration);
-  }
+  sums.set_steps(TimedSteps(step));
+  sums.set_duration_ns(duration * static_cast<double>(sums.steps()));
+  if (step.has_logged()) row.set_covers(std::max<uint64_t>(step.logged().covers(), 1));
   for (const pb::DeviceFigures& device : step.devices()) {
     if (device.has_work()) {
       sums.set_gpu_ns(sums.gpu_ns() + duration);
@@ -77,12 +76,15 @@ void DropOldRevisions(pb::JobStep& step) {
 void Fold(const pb::JobStep::Row& row, pb::Rollup& rollup) {
   const int64_t start = WindowOf(row).start;
   Widen(1, {start, start}, row.duration_ns(), rollup);
-  Add(row.sums(), row.partial() ? *rollup.mutable_partial() : *rollup.mutable_whole());
+  Add(row.sums(), *(row.has_covers() ? rollup.mutable_logged()
+                    : row.partial()  ? rollup.mutable_partial()
+                                     : rollup.mutable_whole()));
 }
 
 void Fold(const pb::Rollup& part, pb::Rollup& rollup) {
   Widen(part.rows(), {part.first_start_ns(), part.last_start_ns()}, part.longest_ns(), rollup);
   if (part.has_whole()) Add(part.whole(), *rollup.mutable_whole());
+  if (part.has_logged()) Add(part.logged(), *rollup.mutable_logged());
   if (part.has_partial()) Add(part.partial(), *rollup.mutable_partial());
 }
 

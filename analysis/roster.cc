@@ -12,57 +12,43 @@ bool SameProcess(const pb::Capture& a, const pb::Capture& b) {
          (a.host() == b.host() || a.host().empty() || b.host().empty());
 }
 
+// Whether its times say nothing of when it was taken.
+bool CountsFromItsStart(const pb::Capture& capture) {
+  return capture.clock() != pb::CLOCK_EPOCH && capture.start_ns() < 3600 * kSecond;
+}
+
+// Logs come first. Where times give no order, step numbers do, and then the order of arrival.
+auto OrderOf(const pb::CaptureState& state) {
+  const pb::Capture& capture = state.capture();
+  const bool timeless = CountsFromItsStart(capture);
+  return std::tuple(!capture.logged(), capture.clock(), timeless ? 0 : capture.start_ns(),
+                    capture.segment(), timeless ? state.first_step() : 0,
+                    timeless ? state.first_arrival_ns() : 0, capture.start_ns(), state.id());
+}
+
 // One process's captures may touch at their edges. Two processes' overlap for most of their length.
 bool Concurrent(const pb::Capture& earlier, const pb::Capture& later) {
   const int64_t shorter =
       std::min(earlier.end_ns() - earlier.start_ns(), later.end_ns() - later.start_ns());
+  // On one host, two such captures may as well be one after the other.
+  if (CountsFromItsStart(earlier) && !earlier.host().empty()) return false;
   return earlier.clock() == later.clock() && earlier.end_ns() - later.start_ns() > shorter / 2;
 }
 
-}  // namespace
+using Entry = Roster::Entry;
 
-bool Replaces(const pb::CaptureState& richer, const pb::CaptureState& poorer) {
-  const pb::Capture& a = richer.capture();
-  const pb::Capture& b = poorer.capture();
-  // A file that was cut may have lost its rank with its end.
-  if (!b.replaceable() || a.family() != b.family() || (HasFirmRank(b) && a.rank() != b.rank())) {
-    return false;
-  }
-  return std::tuple(a.size().events(), !a.replaceable(), richer.id()) >
-         std::tuple(b.size().events(), false, poorer.id());
-}
-
-Roster::Roster(std::vector<pb::CaptureState> captures) {
-  std::erase_if(captures, [](const pb::CaptureState& state) { return state.replaced(); });
-  std::ranges::sort(captures, {}, [](const pb::CaptureState& state) {
-    return std::tuple(state.capture().clock(), state.capture().start_ns(), state.id());
-  });
-  entries_.reserve(captures.size());
-  for (pb::CaptureState& state : captures) {
-    by_id_[state.id()] = entries_.size();
-    entries_.push_back({std::move(state)});
-  }
-  AssignRanks();
-  NumberAttempts(NumberSteps());
-}
-
-const Roster::Entry* Roster::Find(uint64_t capture_id) const {
-  const auto found = by_id_.find(capture_id);
-  return found == by_id_.end() ? nullptr : &entries_[found->second];
-}
-
-void Roster::AssignRanks() {
+void AssignRanks(std::span<Entry* const> entries) {
   absl::flat_hash_map<uint32_t, const pb::Capture*> holders;
   std::vector<Entry*> unranked;
-  for (Entry& entry : entries_) {
-    const pb::Capture& capture = entry.state.capture();
+  for (Entry* entry : entries) {
+    const pb::Capture& capture = entry->state.capture();
     const auto holder = holders.find(capture.rank());
     const bool contested = holder != holders.end() && Concurrent(*holder->second, capture);
     if (capture.rank_source() == pb::RANK_SOURCE_NONE || (contested && !HasFirmRank(capture))) {
-      unranked.push_back(&entry);
+      unranked.push_back(entry);
     } else {
-      entry.rank = capture.rank();
-      holders[entry.rank] = &capture;
+      entry->rank = capture.rank();
+      holders[entry->rank] = &capture;
     }
   }
   // Processes in different containers can have the same id. Each list holds the latest capture
@@ -90,7 +76,8 @@ void Roster::AssignRanks() {
   }
 }
 
-std::vector<bool> Roster::NumberSteps() {
+// Returns whether each entry opens an attempt of its rank.
+std::vector<bool> NumberSteps(std::span<Entry* const> entries) {
   struct Attempt {
     const pb::Capture* latest = nullptr;
     int64_t last_step = 0;
@@ -98,10 +85,10 @@ std::vector<bool> Roster::NumberSteps() {
   };
   absl::flat_hash_map<uint32_t, Attempt> attempts;
   std::vector<bool> opens;
-  for (Entry& entry : entries_) {
-    const pb::CaptureState& state = entry.state;
+  for (Entry* entry : entries) {
+    const pb::CaptureState& state = entry->state;
     const bool own_numbers = state.capture().numbered() && state.steps() > 0;
-    Attempt& attempt = attempts[entry.rank];
+    Attempt& attempt = attempts[entry->rank];
     opens.push_back(attempt.latest == nullptr || !SameProcess(*attempt.latest, state.capture()) ||
                     (own_numbers && attempt.last_own_step >= state.first_step()));
     if (opens.back()) attempt = {};
@@ -109,7 +96,7 @@ std::vector<bool> Roster::NumberSteps() {
     if (own_numbers) {
       attempt.last_own_step = attempt.last_step = state.last_step();
     } else if (state.steps() > 0) {
-      entry.step_offset = attempt.last_step;
+      entry->step_offset = attempt.last_step;
       attempt.last_step =
           std::min(attempt.last_step + std::max<int64_t>(state.last_step(), 0), kTimeLimit);
     }
@@ -118,22 +105,61 @@ std::vector<bool> Roster::NumberSteps() {
 }
 
 // Ranks that start together get the same number, even if some left no trace of an earlier attempt.
-void Roster::NumberAttempts(const std::vector<bool>& opens) {
+void NumberAttempts(std::span<Entry* const> entries, const std::vector<bool>& opens) {
   absl::flat_hash_map<uint32_t, uint32_t> of_rank;
   uint32_t of_job = 1;
-  for (size_t first = 0, end = 0; first < entries_.size(); first = end) {
+  for (size_t first = 0, end = 0; first < entries.size(); first = end) {
     // The captures from `first` to before `end` overlap in time.
-    int64_t end_ns = entries_[first].state.capture().end_ns();
+    int64_t end_ns = entries[first]->state.capture().end_ns();
     do {
-      end_ns = std::max(end_ns, entries_[end].state.capture().end_ns());
-      if (opens[end]) of_job = std::max(of_job, of_rank[entries_[end].rank] + 1);
-    } while (++end < entries_.size() && entries_[end].state.capture().start_ns() < end_ns);
+      end_ns = std::max(end_ns, entries[end]->state.capture().end_ns());
+      if (opens[end]) of_job = std::max(of_job, of_rank[entries[end]->rank] + 1);
+    } while (++end < entries.size() && entries[end]->state.capture().start_ns() < end_ns);
     for (size_t at = first; at < end; ++at) {
-      uint32_t& attempt = of_rank[entries_[at].rank];
+      uint32_t& attempt = of_rank[entries[at]->rank];
       if (opens[at]) attempt = std::max(of_job, attempt + 1);
-      entries_[at].attempt = attempt;
+      entries[at]->attempt = attempt;
     }
   }
+}
+
+}  // namespace
+
+bool Replaces(const pb::CaptureState& richer, const pb::CaptureState& poorer) {
+  const pb::Capture& a = richer.capture();
+  const pb::Capture& b = poorer.capture();
+  // A file that was cut may have lost its rank with its end.
+  if (!b.replaceable() || a.family() != b.family() || (HasFirmRank(b) && a.rank() != b.rank())) {
+    return false;
+  }
+  return std::tuple(a.richness(), a.size().events(), !a.replaceable(), richer.id()) >
+         std::tuple(b.richness(), b.size().events(), false, poorer.id());
+}
+
+Roster::Roster(std::vector<pb::CaptureState> captures) {
+  std::erase_if(captures, [](const pb::CaptureState& state) { return state.replaced(); });
+  std::ranges::sort(captures, {}, OrderOf);
+  entries_.reserve(captures.size());
+  for (pb::CaptureState& state : captures) {
+    by_id_[state.id()] = entries_.size();
+    const uint32_t rank = state.capture().rank();
+    entries_.push_back({std::move(state), rank});
+  }
+  // A log and a trace of one rank are not two processes, so each kind is worked out by itself.
+  for (const bool logged : {true, false}) {
+    std::vector<Entry*> entries;
+    for (Entry& entry : entries_) {
+      if (entry.state.capture().logged() == logged && (!logged || entry.state.steps() > 0))
+        entries.push_back(&entry);
+    }
+    AssignRanks(entries);
+    NumberAttempts(entries, NumberSteps(entries));
+  }
+}
+
+const Roster::Entry* Roster::Find(uint64_t capture_id) const {
+  const auto found = by_id_.find(capture_id);
+  return found == by_id_.end() ? nullptr : &entries_[found->second];
 }
 
 }  // namespace steptrace

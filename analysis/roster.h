@@ -21,7 +21,7 @@ inline bool HasFirmRank(const pb::Capture& capture) {
 // Whether the first capture is a richer source of the profile that the second is a part of.
 bool Replaces(const pb::CaptureState& richer, const pb::CaptureState& poorer);
 
-// The result does not depend on the order in which the captures arrived.
+// The order in which captures arrived matters only where they have neither times nor step numbers.
 class Roster {
  public:
   struct Entry {
@@ -40,11 +40,6 @@ class Roster {
   const Entry* Find(uint64_t capture_id) const;
 
  private:
-  void AssignRanks();
-  // Returns whether each entry opens an attempt of its rank.
-  std::vector<bool> NumberSteps();
-  void NumberAttempts(const std::vector<bool>& opens);
-
   std::vector<Entry> entries_;
   absl::flat_hash_map<uint64_t, size_t> by_id_;
 };

@@ -2,9 +2,18 @@ add_library(steptrace_cli STATIC
   address.cc
   commands/agent.cc
   commands/collector.cc
+  commands/export.cc
   commands/import.cc
+  commands/incidents.cc
+  commands/input.cc
   commands/jobs.cc
   commands/kernels.cc
+  commands/memory.cc
+  commands/open.cc
+  commands/ops.cc
+  commands/overview.cc
+  commands/placement.cc
+  commands/report.cc
   commands/simulate.cc
   commands/status.cc
   commands/step.cc
@@ -12,9 +21,13 @@ add_library(steptrace_cli STATIC
   connection.cc
   daemon.cc
   flags.cc
+  importing.cc
+  output_file.cc
+  overview_output.cc
   progress_bar.cc
   query_client.cc
   record.cc
+  report_output.cc
   shared_flags.cc
   step_output.cc
   table.cc
@@ -28,7 +41,7 @@ set_source_files_properties(flags.cc PROPERTIES COMPILE_DEFINITIONS
 target_link_libraries(steptrace_cli
   PUBLIC steptrace_agent steptrace_collector steptrace_query
   PRIVATE steptrace_services gRPC::grpc++_reflection absl::strings absl::synchronization
-          absl::time CLI11::CLI11 spdlog::spdlog)
+          absl::time absl::cleanup CLI11::CLI11 PkgConfig::isal spdlog::spdlog)
 
 add_executable(steptrace main.cc)
 steptrace_target(steptrace)

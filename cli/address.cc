@@ -48,7 +48,7 @@ absl::StatusOr<Address> ResolveListenAddress(const std::string& text) {
                  host == "::1" || host.starts_with("127.")};
 }
 
-absl::Status CheckCanListen(const Address& address) {
+absl::Status CheckCanListen(const Address& address, std::string_view if_in_use) {
   ASSIGN_OR_RETURN(const AddressList list, Lookup(address.host, address.port));
   const std::string context = "cannot listen on " + address.ToString();
   const int probe = socket(list->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -58,10 +58,8 @@ absl::Status CheckCanListen(const Address& address) {
   absl::Status status;
   if (bind(probe, list->ai_addr, list->ai_addrlen) != 0) {
     status = errno != EADDRINUSE ? SystemError(context)
-                                 : Error(Code::kAlreadyExists,
-                                         "{}: the port is already in use, perhaps by another "
-                                         "collector. Stop that, or choose another port",
-                                         context);
+                                 : Error(Code::kAlreadyExists, "{}: the port is already in use, {}",
+                                         context, if_in_use);
   }
   close(probe);
   return status;

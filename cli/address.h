@@ -21,6 +21,6 @@ struct Address {
 absl::StatusOr<Address> ResolveListenAddress(const std::string& text);
 
 // Fails with the cause if nothing can listen there now. Our servers' own errors do not give it.
-absl::Status CheckCanListen(const Address& address);
+absl::Status CheckCanListen(const Address& address, std::string_view if_in_use);
 
 }  // namespace steptrace

@@ -21,8 +21,9 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Target& targe
     connection->channel_ = OpenChannel(target.collector);
     return connection;
   }
-  absl::StatusOr<std::unique_ptr<Store>> store =
-      Store::Open(target.data, {.read_only = purpose == kQuery});
+  absl::StatusOr<std::unique_ptr<Store>> store = Store::Open(
+      target.data,
+      {purpose == kQuery, target.temporary ? std::optional<uint64_t>(1U << 24) : std::nullopt});
   if (absl::IsAlreadyExists(store.status())) {
     return Error(Code::kAlreadyExists,
                  "{}. If that is a collector, use --collector in place of --data",
@@ -48,7 +49,8 @@ std::unique_ptr<Uplink> Connection::MakeUplink() const {
 }
 
 absl::Status Connection::Explain(const absl::Status& status) const {
-  if (!target_.data.empty() || absl::IsNotFound(status) || absl::IsInvalidArgument(status))
+  if (!target_.data.empty() || absl::IsNotFound(status) || absl::IsFailedPrecondition(status) ||
+      absl::IsInvalidArgument(status))
     return status;
   if (!absl::IsUnavailable(status)) return Within("the collector at " + target_.collector, status);
   // gRPC puts the cause last, after its own steps.
@@ -61,9 +63,9 @@ absl::Status Connection::Explain(const absl::Status& status) const {
       target_.collector, cause == std::string::npos ? message : message.substr(cause + 2));
 }
 
-std::string Connection::Flag() const {
-  if (!target_.data.empty()) return " --data " + target_.data;
-  return target_.collector == kDefaultCollector ? "" : " --collector " + target_.collector;
+std::string Target::Flag() const {
+  if (!data.empty()) return " --data " + data;
+  return collector == kDefaultCollector ? "" : " --collector " + collector;
 }
 
 }  // namespace steptrace

@@ -19,6 +19,11 @@ struct Target {
   std::string collector = kDefaultCollector;
   // If set, it is used and `collector` is not.
   std::string data;
+  // The store is thrown away afterwards, so it needs only a small reserve of free disk.
+  bool temporary = false;
+
+  // The flag that takes another command to the same place, after a space. Empty for the default.
+  std::string Flag() const;
 };
 
 class Connection {
@@ -35,9 +40,6 @@ class Connection {
 
   // Adds the address, and what to try, to the failure of a call.
   absl::Status Explain(const absl::Status& status) const;
-
-  // The flag that takes another command to the same place, after a space. Empty for the default.
-  std::string Flag() const;
 
  private:
   explicit Connection(Target target);

@@ -46,7 +46,10 @@ void AddTo(CLI::App& app, const Flag& flag) {
     app.add_flag(flag.name, std::as_const(help));
     return;
   }
-  CLI::Option* option = app.add_option(flag.name, CLI::callback_t(), help)->type_name(flag.value);
+  CLI::Option* option =
+      app.add_option(flag.letter.empty() ? flag.name : flag.letter + "," + flag.name,
+                     CLI::callback_t(), help)
+          ->type_name(flag.value);
   if (!Repeats(flag)) return;
   option->take_all();
   if (!flag.name.starts_with('-'))
@@ -75,7 +78,10 @@ absl::StatusOr<Source> ReadConfig(const std::string& path, std::span<const Decla
                    "for one command",
                    path, item.fullname().substr(0, 60));
     }
-    if (!takes_it(chosen)) continue;
+    // The formats of an export are not those of the other commands.
+    if (!takes_it(chosen) ||
+        (item.parents.empty() && name == "--format" && chosen.entry->name == "export"))
+      continue;
     std::vector<std::string>& values = (item.parents.empty() ? general : specific)[name];
     values.insert(values.end(), item.inputs.begin(), item.inputs.end());
   }

@@ -25,6 +25,8 @@ struct Flag {
   std::string environment;
   // Another flag that does the same job. Of the two, the one from the stronger source counts.
   std::string rival;
+  // A short form, such as "-o".
+  std::string letter;
 };
 
 using Flags = std::vector<Flag>;

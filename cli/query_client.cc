@@ -20,13 +20,21 @@ absl::Status Call(const Target& target,
 }
 
 template <typename Request, typename Response>
-absl::StatusOr<Response> CallOnce(const Target& target, const Request& request,
-                                  grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
-                                                               Response*)) {
-  Response response;
-  RETURN_IF_ERROR(Call(target, [&](Stub& stub, grpc::ClientContext& context) {
+using Method = grpc::Status (Stub::*)(grpc::ClientContext*, const Request&, Response*);
+
+template <typename Request, typename Response>
+absl::Status CallInto(const Target& target, const Request& request,
+                      Method<Request, Response> method, Response& response) {
+  return Call(target, [&](Stub& stub, grpc::ClientContext& context) {
     return (stub.*method)(&context, request, &response);
-  }));
+  });
+}
+
+template <typename Request, typename Response>
+absl::StatusOr<Response> CallOnce(const Target& target, const Request& request,
+                                  Method<Request, Response> method) {
+  Response response;
+  RETURN_IF_ERROR(CallInto(target, request, method, response));
   return response;
 }
 
@@ -53,6 +61,51 @@ absl::Status Ask(const Target& target, const pb::StepsRequest& request,
     }
     return reader->Finish();
   });
+}
+
+absl::Status Ask(const Target& target, const pb::ReportRequest& request,
+                 pb::OverviewResponse& response) {
+  return CallInto(target, request, &Stub::Overview, response);
+}
+
+absl::Status Ask(const Target& target, const pb::ReportRequest& request,
+                 pb::OpsResponse& response) {
+  return CallInto(target, request, &Stub::Ops, response);
+}
+
+absl::Status Ask(const Target& target, const pb::ReportRequest& request,
+                 pb::InputResponse& response) {
+  return CallInto(target, request, &Stub::Input, response);
+}
+
+absl::Status Ask(const Target& target, const pb::ReportRequest& request,
+                 pb::MemoryResponse& response) {
+  return CallInto(target, request, &Stub::Memory, response);
+}
+
+absl::Status Ask(const Target& target, const pb::ReportRequest& request,
+                 pb::PlacementResponse& response) {
+  return CallInto(target, request, &Stub::Placement, response);
+}
+
+absl::Status Ask(const Target& target, const pb::ReportRequest& request,
+                 pb::IncidentsResponse& response) {
+  return CallInto(target, request, &Stub::Incidents, response);
+}
+
+absl::Status Ask(const Target& target, const pb::ExportRequest& request,
+                 absl::FunctionRef<absl::Status(std::string_view)> take) {
+  absl::Status taken;
+  const absl::Status status = Call(target, [&](Stub& stub, grpc::ClientContext& context) {
+    const auto reader = stub.Export(&context, request);
+    for (pb::ExportResponse piece; reader->Read(&piece);) {
+      if (taken.ok()) taken = take(piece.text());
+      if (!taken.ok()) context.TryCancel();
+    }
+    return reader->Finish();
+  });
+  taken.Update(status);
+  return taken;
 }
 
 }  // namespace steptrace

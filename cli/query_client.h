@@ -14,4 +14,19 @@ absl::StatusOr<pb::StatusResponse> Ask(const Target& target, const pb::StatusReq
 absl::Status Ask(const Target& target, const pb::StepsRequest& request,
                  absl::FunctionRef<void(pb::StepRow&)> take);
 
+absl::Status Ask(const Target& target, const pb::ReportRequest& request,
+                 pb::OverviewResponse& response);
+absl::Status Ask(const Target& target, const pb::ReportRequest& request, pb::OpsResponse& response);
+absl::Status Ask(const Target& target, const pb::ReportRequest& request,
+                 pb::InputResponse& response);
+absl::Status Ask(const Target& target, const pb::ReportRequest& request,
+                 pb::MemoryResponse& response);
+absl::Status Ask(const Target& target, const pb::ReportRequest& request,
+                 pb::PlacementResponse& response);
+absl::Status Ask(const Target& target, const pb::ReportRequest& request,
+                 pb::IncidentsResponse& response);
+// Stops at the first piece for which `take` fails.
+absl::Status Ask(const Target& target, const pb::ExportRequest& request,
+                 absl::FunctionRef<absl::Status(std::string_view)> take);
+
 }  // namespace steptrace

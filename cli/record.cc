@@ -41,7 +41,11 @@ Record& Record::Add(std::string_view key, std::span<const Record> records) {
   std::string json = "[";
   for (const Record& record : records)
     json.append(json.size() == 1 ? "" : ", ").append(record.Json());
-  fields_.push_back({key, std::move(json += ']'), std::nullopt});
+  return AddJson(key, std::move(json += ']'));
+}
+
+Record& Record::AddJson(std::string_view key, std::string json) {
+  fields_.push_back({key, std::move(json), std::nullopt});
   return *this;
 }
 
@@ -87,6 +91,10 @@ void RecordPrinter::Finish() const {
   } else if (!started_) {
     steptrace::Print(heading_);
   }
+}
+
+void PrintRecord(Format format, const Record& record) {
+  Print(format == Format::kJson ? record.Json() + '\n' : record.CsvHeading() + record.CsvLine());
 }
 
 }  // namespace steptrace

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <optional>
 #include <span>
 #include <string>
@@ -14,6 +15,12 @@ namespace steptrace {
 
 enum class Format { kTable, kJson, kCsv };
 
+// JSON has no word for a loss that is not a number, so that becomes the string "nan" or "inf".
+template <typename Number>
+std::string JsonNumber(Number number) {
+  return std::isfinite(number) ? fmt::format("{}", number) : fmt::format("\"{}\"", number);
+}
+
 // Named values, in order. One that is absent is left out of JSON, and is empty in CSV. Keys must be
 // literals that need no escaping.
 class Record {
@@ -21,8 +28,8 @@ class Record {
   template <typename Value>
   requires std::is_arithmetic_v<Value> Record& Add(std::string_view key, Value value,
                                                    bool present = true) {
-    const std::string text = present ? fmt::format("{}", value) : "";
-    fields_.push_back({key, text, text});
+    const std::string json = present ? JsonNumber(value) : "";
+    fields_.push_back({key, json, json});
     return *this;
   }
   template <typename Value>
@@ -34,6 +41,7 @@ class Record {
   Record& Add(std::string_view key, std::span<const std::string> texts);
   // CSV leaves these out.
   Record& Add(std::string_view key, std::span<const Record> records);
+  Record& AddJson(std::string_view key, std::string json);
   Record& Append(const Record& other);
 
   std::string Json() const;
@@ -68,11 +76,17 @@ class RecordPrinter {
   bool started_ = false;
 };
 
-// Prints `make(row)` for each row.
+// Prints one record: a JSON object, or a CSV line under its heading.
+void PrintRecord(Format format, const Record& record);
+
+// Prints `make(row)` for each row, or the first `count`.
 template <typename Rows, typename Make>
-void PrintRecords(Format format, const Rows& rows, Make make) {
+void PrintRecords(Format format, const Rows& rows, Make make, int count = INT32_MAX) {
   RecordPrinter printer(format, make(typename Rows::value_type()));
-  for (const auto& row : rows) printer.Print(make(row));
+  for (const auto& row : rows) {
+    if (count-- == 0) break;
+    printer.Print(make(row));
+  }
   printer.Finish();
 }
 

@@ -65,12 +65,14 @@ absl::Status TakeHost(const std::string& text, pb::Filter& filter) {
 }
 
 absl::Status TakeDevice(const std::string& text, pb::Filter& filter) {
-  const bool prefixed = text.starts_with("gpu:") || text.starts_with("cuda:");
+  const bool prefixed =
+      text.starts_with("gpu:") || text.starts_with("cuda:") || text.starts_with("tpu:");
   const absl::StatusOr<uint32_t> gpu =
       ParseCount(prefixed ? text.substr(text.find(':') + 1) : text);
-  if (!gpu.ok() && text != "cpu")
+  if (!gpu.ok() && text != "cpu" && text != "gpu")
     return Error(Code::kInvalidArgument, "\"{}\" is not a device such as gpu:0 or cpu", text);
-  filter.add_devices(DeviceName(gpu.ok() ? static_cast<int32_t>(*gpu) : kHost));
+  filter.add_devices(gpu.ok() ? fmt::format("{}:{}", text.starts_with("tpu:") ? "tpu" : "gpu", *gpu)
+                              : text);
   return absl::OkStatus();
 }
 
@@ -111,6 +113,18 @@ Flag ThreadsFlag(size_t& threads) {
   threads = std::clamp(std::thread::hardware_concurrency(), 1U, 8U);
   return {"--threads", "N", "How many traces to work on at once. By default one a core, up to 8.",
           Into(threads, ParsePositive)};
+}
+
+Flag LimitFlag(int table_rows, std::optional<uint32_t>& limit) {
+  return {"--limit", "N",
+          fmt::format("Only the top N of each list, or all for 0. A table has {} by default.",
+                      table_rows),
+          Into(limit, ParseCount)};
+}
+
+Flag LogRulesFlag(std::vector<std::filesystem::path>& files) {
+  return {"--log-rules", "FILE", "More patterns for reading logs, tried before the built-in ones.",
+          Onto(files), Flag::kRepeated};
 }
 
 Flag JobArgument(std::string& job) {
@@ -172,6 +186,23 @@ Flags QueryFlags::After(Flags first) {
        FormatFlag(format)});
   AddTargetFlags(target, flags);
   return flags;
+}
+
+Flags ExportFlags::After(const Flags& others) {
+  Flags flags =
+      query.After({JobArgument(job),
+                   Switch("--align", "Match the ranks' clocks by their collectives.", align)});
+  std::erase_if(flags, [](const Flag& flag) { return flag.name == "--format"; });
+  flags.insert(flags.begin() + 1, others.begin(), others.end());
+  return flags;
+}
+
+pb::ExportRequest ExportFlags::Request() const {
+  pb::ExportRequest request;
+  request.set_job(job);
+  *request.mutable_filter() = query.filter;
+  request.set_align(align);
+  return request;
 }
 
 }  // namespace steptrace

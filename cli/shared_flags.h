@@ -19,6 +19,8 @@ void AddTargetFlags(Target& target, Flags& flags);
 Flag FormatFlag(Format& format);
 // Also sets the default.
 Flag ThreadsFlag(size_t& threads);
+Flag LimitFlag(int table_rows, std::optional<uint32_t>& limit);
+Flag LogRulesFlag(std::vector<std::filesystem::path>& files);
 Flag JobArgument(std::string& job);
 Flag JobFlag(std::string help, std::string& job);
 
@@ -33,6 +35,17 @@ struct QueryFlags {
 
   // Returns `first`, and then its own.
   Flags After(Flags first);
+};
+
+// Those of `export` and `open`.
+struct ExportFlags {
+  std::string job;
+  bool align = false;
+  QueryFlags query;
+
+  // Returns the job, `others`, and then its own.
+  Flags After(const Flags& others);
+  pb::ExportRequest Request() const;
 };
 
 }  // namespace steptrace

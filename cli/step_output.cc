@@ -7,6 +7,7 @@
 #include "cli/terminal.h"
 #include "cli/units.h"
 #include "trace/flaws.h"
+#include "trace/text.h"
 
 namespace steptrace {
 namespace {
@@ -21,9 +22,20 @@ std::string_view SourceName(pb::StepSource source) {
       return "run";
     case pb::STEP_SOURCE_CAPTURE:
       return "capture";
+    case pb::STEP_SOURCE_LOG:
+      return "log";
     default:
       return "unknown";
   }
+}
+
+bool IsTimed(const pb::Step& step) { return !step.has_logged() || step.logged().timed(); }
+
+std::optional<double> LossOf(const pb::Step& step) {
+  for (const pb::Reading& reading : step.logged().readings()) {
+    if (reading.name() == "loss") return reading.value();
+  }
+  return std::nullopt;
 }
 
 Record StepRecord(const std::string& job, const pb::StepRow& row) {
@@ -43,14 +55,23 @@ Record StepRecord(const std::string& job, const pb::StepRow& row) {
       .Add("step_source", SourceName(step.source()))
       .Add("start", Rfc3339(step.start_ns()), row.clock() == pb::CLOCK_EPOCH)
       .Add("relative_start_ns", step.start_ns(), row.clock() == pb::CLOCK_RELATIVE)
-      .Add("duration_ns", step.duration_ns())
-      .Add("host_ns", step.host_ns())
+      .Add("steps_covered", step.logged().covers(), step.logged().has_covers())
+      .Add("epoch", step.logged().epoch(), step.logged().has_epoch())
+      .Add("duration_ns", step.duration_ns(), IsTimed(step))
+      .Add("host_ns", step.host_ns(), !step.has_logged())
       .Add("gap_ns", step.gap_ns(), step.has_gap_ns())
-      .Add("period_ns", PeriodNs(step))
+      .Add("period_ns", PeriodNs(step), IsTimed(step))
       .Add("input_wait_ns", step.input_wait_ns(), step.has_input_wait_ns())
+      .Add("loss", LossOf(step))
       .Add("partial", IsPartial(step))
       .Add("notes", notes)
       .Add("simulated", true, row.simulated());
+  std::string logged;
+  for (const pb::Reading& reading : step.logged().readings()) {
+    logged += fmt::format("{}{}: {}", logged.empty() ? "{" : ", ", JsonString(reading.name()),
+                          JsonNumber(reading.value()));
+  }
+  if (!logged.empty()) record.AddJson("logged", logged + '}');
   return record;
 }
 
@@ -113,7 +134,10 @@ std::vector<std::string> DeviceCells(const pb::DeviceFigures& device, int64_t du
   return {DeviceName(DeviceOf(device)), Percent(Share(BusyNs(device.work()), whole)),
           Percent(Share(device.work().compute_ns(), whole)),
           Percent(Share(device.work().exposed_comm_ns(), whole)),
-          device.has_peak_allocated_bytes() ? HumanBytes(device.peak_allocated_bytes()) : ""};
+          device.has_peak_allocated_bytes() ? HumanBytes(device.peak_allocated_bytes())
+          : device.has_peak_reserved_bytes()
+              ? HumanBytes(device.peak_reserved_bytes()) + " reserved"
+              : ""};
 }
 
 std::string NoteCell(const pb::Step& step, std::map<pb::Flaw, size_t>& footnotes) {
@@ -124,6 +148,8 @@ std::string NoteCell(const pb::Step& step, std::map<pb::Flaw, size_t>& footnotes
   }
   if (step.source() == pb::STEP_SOURCE_CAPTURE)
     cell += cell.empty() ? "no steps found" : " no steps found";
+  if (step.logged().covers() > 1)
+    cell += fmt::format("mean of {}", Counted(step.logged().covers(), "step"));
   return cell;
 }
 
@@ -162,6 +188,7 @@ void PrintStepTable(std::span<const pb::StepRow> rows) {
                {"START (UTC)", Column::kText, 6},
                {"TIME"},
                {"", Column::kBar, 2},
+               {"LOSS"},
                {"INPUT", Column::kNumber, 3},
                {"DEVICE", Column::kText, 1},
                {"BUSY"},
@@ -169,7 +196,7 @@ void PrintStepTable(std::span<const pb::StepRow> rows) {
                {"COMM", Column::kNumber, 4},
                {"PEAK MEMORY"},
                {"NOTES", Column::kText}});
-  constexpr size_t kStepCells = 8;
+  constexpr size_t kStepCells = 9;
   constexpr size_t kDeviceCells = 5;
   int64_t longest_ns = 1;
   bool restarted = false;
@@ -187,8 +214,9 @@ void PrintStepTable(std::span<const pb::StepRow> rows) {
         row.host(),
         row.clock() == pb::CLOCK_EPOCH ? Rfc3339(step.start_ns()).substr(0, 23).replace(10, 1, " ")
                                        : "",
-        HumanDuration(step.duration_ns()),
-        Bar(Share(step.duration_ns(), longest_ns).value_or(0), 10),
+        IsTimed(step) ? HumanDuration(step.duration_ns()) : "",
+        IsTimed(step) ? Bar(Share(step.duration_ns(), longest_ns).value_or(0), 10) : "",
+        LossOf(step) ? fmt::format("{:.5g}", *LossOf(step)) : "",
         Percent(Share(step.input_wait_ns(), step.has_input_wait_ns() ? PeriodNs(step) : 0))};
     cells.resize(kStepCells + kDeviceCells);
     cells.push_back(NoteCell(step, footnotes));

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <vector>
 
 #include "agent/identity.h"
 #include "trace/text.h"
@@ -55,7 +56,7 @@ void Tell(std::string_view label, std::string_view message) {
 void TellNextCommand(std::string_view job, std::string_view flags) {
   if (isatty(STDERR_FILENO) == 0) return;
   const char* quote = job.find(' ') == std::string_view::npos ? "" : "'";
-  Tell("", fmt::format("Next: steptrace steps {0}{1}{0}{2}", quote, job, flags));
+  Tell("", fmt::format("Next: steptrace overview {0}{1}{0}{2}", quote, job, flags));
 }
 
 std::string Bar(double share, size_t width) {
@@ -65,6 +66,22 @@ std::string Bar(double share, size_t width) {
   for (size_t cell = 0; cell < width; ++cell, eighths -= 8)
     bar += kEighths[std::clamp<long>(eighths, 0, 8)];
   return bar;
+}
+
+std::string Sparkline(std::span<const int64_t> values, size_t margin) {
+  const size_t cells =
+      std::min(values.size(), std::max(TerminalWidth().value_or(100), margin + 10) - margin);
+  std::vector<int64_t> highest(cells);
+  for (size_t at = 0; at < values.size(); ++at) {
+    int64_t& cell = highest[at * cells / values.size()];
+    cell = std::max(cell, values[at]);
+  }
+  std::string line;
+  for (const int64_t value : highest) {
+    line += Level(static_cast<double>(value) /
+                  static_cast<double>(std::max<int64_t>(std::ranges::max(highest), 1)));
+  }
+  return line;
 }
 
 std::string_view Level(double share) {

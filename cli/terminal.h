@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -34,11 +35,15 @@ void Print(std::string_view text);
 // One line on standard error, after a label such as "warning". Control characters are replaced.
 void Tell(std::string_view label, std::string_view message);
 
-// Suggests looking at the job's steps. `flags` is empty, or starts with a space.
+// Suggests looking at the job. `flags` is empty, or starts with a space.
 void TellNextCommand(std::string_view job, std::string_view flags);
 
 // A bar `share` of `width` long, padded to `width`.
 std::string Bar(double share, size_t width);
+
+// A cell for the highest of each stretch of the values, on a scale from zero. It leaves `margin`
+// columns of the terminal free.
+std::string Sparkline(std::span<const int64_t> values, size_t margin);
 
 // One of eight heights, for a share from 0 to 1.
 std::string_view Level(double share);

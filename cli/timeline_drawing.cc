@@ -31,10 +31,11 @@ constexpr auto kKinds = std::to_array<Kind>({{"communication", "=", Style::kMage
 using Shown = std::array<bool, kKinds.size()>;
 
 std::string Label(const pb::StepRow& row, const pb::Timeline& timeline) {
-  return Printable(fmt::format(
-      "rank {}{} {} {}", row.rank(),
-      row.attempt() > 1 ? fmt::format(" attempt {}", row.attempt()) : "",
-      timeline.has_gpu() ? DeviceName(timeline.gpu()) + " stream" : "thread", timeline.stream()));
+  return Printable(
+      fmt::format("rank {}{} {} {}", row.rank(),
+                  row.attempt() > 1 ? fmt::format(" attempt {}", row.attempt()) : "",
+                  timeline.has_gpu() ? DeviceName(timeline.gpu()) + " stream" : "thread",
+                  Shorten(timeline.stream(), 24)));
 }
 
 // Ends with the share of the window in which the stream was busy.

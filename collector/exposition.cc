@@ -94,6 +94,8 @@ void AddRank(const RankFigures& rank, Page& page) {
     page.Summary("steptrace_step_period_seconds", "Step time plus the gap before the step.", labels,
                  *figures.period);
   }
+  if (figures.loss)
+    page.Gauge("steptrace_loss", "The latest loss in the rank's log.", labels, *figures.loss);
   if (figures.input_share) {
     page.Gauge("steptrace_input_wait_ratio",
                "Share of the period spent waiting for data while no GPU computed.", labels,

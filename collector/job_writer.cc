@@ -60,6 +60,9 @@ void NoteSteps(const pb::StepRun& run, bool is_new, pb::CaptureState& state) {
   state.set_last_run_ns(std::max(state.last_run_ns(), run.start_ns()));
   auto& devices = *state.mutable_devices();
   for (const pb::Step& step : run.steps()) {
+    if (step.has_logged())
+      state.set_covered_steps(state.covered_steps() +
+                              std::max<uint64_t>(step.logged().covers(), 1));
     state.set_first_step(std::min(state.first_step(), step.number()));
     state.set_last_step(std::max(state.last_step(), step.number()));
     state.set_run_reach_ns(std::max(state.run_reach_ns(), EndNs(step) - run.start_ns()));
@@ -156,8 +159,11 @@ absl::StatusOr<pb::Receipt> JobWriter::Add(const pb::Batch& batch, int64_t arriv
     ASSIGN_OR_RETURN(const bool stored, AddRun(run, store, state, changes));
     added |= stored;
   }
+  for (const pb::Findings& findings : batch.findings())
+    added |= AddFindings(findings, state, changes);
   news_.bytes += state.bytes() - bytes_before;
   if (!added) return DuplicateReceipt(batch, state.capture());
+  if (state.first_arrival_ns() == 0) state.set_first_arrival_ns(arrival_ns);
   state.set_last_arrival_ns(arrival_ns);
   changed_captures_.insert(&state);
   return MakeReceipt(pb::Receipt::OUTCOME_STORED);
@@ -223,23 +229,59 @@ absl::StatusOr<bool> JobWriter::Revises(const pb::StepRun& run, const pb::Captur
 
 absl::StatusOr<bool> JobWriter::AddRun(const pb::StepRun& run, const Snapshot& store,
                                        pb::CaptureState& state, Changes& changes) {
+  if (state.capture().logged()) return AddLoggedRun(run, state, changes);
   const uint32_t limit = state.capture().has_size() ? state.capture().size().step_runs() : kNoIndex;
   if (run.index() >= limit) return false;
   const bool is_new = InsertIndex(run.index(), *state.mutable_run_ranges());
-  if (is_new) {
-    state.set_bytes(state.bytes() + run.ByteSizeLong());
-  } else {
+  if (!is_new) {
     ASSIGN_OR_RETURN(const bool revises, Revises(run, state, store));
     if (!revises) return false;
     news_.rewrote_history = true;
   }
+  StoreRun(run, is_new, state, changes);
+  return true;
+}
+
+bool JobWriter::AddLoggedRun(const pb::StepRun& run, pb::CaptureState& state, Changes& changes) {
+  const size_t runs_before = news_.runs.size();
+  InsertIndexes(run.index(), run.steps_size(), *state.mutable_run_ranges(),
+                [&](int begin, int end) {
+                  if (end - begin == run.steps_size()) return StoreRun(run, true, state, changes);
+                  pb::StepRun& part = news_.trimmed_runs.emplace_back();
+                  part.set_index(run.index() + begin);
+                  part.mutable_steps()->Add(run.steps().begin() + begin, run.steps().begin() + end);
+                  part.set_start_ns(run.start_ns());
+                  part.set_checksum(Hash(""));
+                  StoreRun(part, true, state, changes);
+                });
+  return news_.runs.size() > runs_before;
+}
+
+bool JobWriter::AddFindings(const pb::Findings& findings, pb::CaptureState& state,
+                            Changes& changes) {
+  bool added = false;
+  InsertIndexes(findings.index(), findings.findings_size(), *state.mutable_finding_ranges(),
+                [&](int begin, int end) {
+                  pb::Findings part;
+                  part.set_index(findings.index() + begin);
+                  part.mutable_findings()->Add(findings.findings().begin() + begin,
+                                               findings.findings().begin() + end);
+                  changes.PutFindings(job_, state.id(), part);
+                  state.set_bytes(state.bytes() + part.GetCachedSize());
+                  added = true;
+                });
+  return added;
+}
+
+void JobWriter::StoreRun(const pb::StepRun& run, bool is_new, pb::CaptureState& state,
+                         Changes& changes) {
   changes.PutStepRun(job_, state, run);
+  if (is_new) state.set_bytes(state.bytes() + run.GetCachedSize());
   NoteSteps(run, is_new, state);
   for (int position = 0; position < run.steps_size(); ++position) {
     *new_rows_[run.steps(position).number()].add_rows() = MakeRow(state.id(), run, position);
   }
   news_.runs.push_back({&state, &run});
-  return true;
 }
 
 absl::StatusOr<JobNews> JobWriter::Finish(int64_t arrival_ns, const Snapshot& store,

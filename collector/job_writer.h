@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
 #include <map>
 #include <memory>
 
@@ -25,6 +26,8 @@ struct JobNews {
     const pb::StepRun* run;
   };
   std::vector<Run> runs;
+  // The new parts of runs from logs, which `runs` points to.
+  std::list<pb::StepRun> trimmed_runs;
   std::vector<const pb::CaptureState*> captures;
   // A run was revised or a capture replaced, so figures from before no longer hold.
   bool rewrote_history = false;
@@ -64,6 +67,9 @@ class JobWriter {
                 Changes& changes);
   absl::StatusOr<bool> AddRun(const pb::StepRun& run, const Snapshot& store,
                               pb::CaptureState& state, Changes& changes);
+  bool AddLoggedRun(const pb::StepRun& run, pb::CaptureState& state, Changes& changes);
+  void StoreRun(const pb::StepRun& run, bool is_new, pb::CaptureState& state, Changes& changes);
+  bool AddFindings(const pb::Findings& findings, pb::CaptureState& state, Changes& changes);
   absl::StatusOr<bool> Revises(const pb::StepRun& run, const pb::CaptureState& state,
                                const Snapshot& store);
 

@@ -11,11 +11,15 @@ void RollingMetrics::AddRun(uint32_t rank, const pb::CaptureState& capture, cons
                             Job& job) const {
   auto found = job.ranks.find(rank);
   if (found == job.ranks.end())
-    found = job.ranks.emplace(rank, Rank{RollingWindow(options_.window_ns)}).first;
+    found = job.ranks
+                .emplace(rank,
+                         Rank{RollingWindow(options_.window_ns), RollingWindow(options_.window_ns)})
+                .first;
   Rank& state = found->second;
+  RollingWindow& window = capture.capture().logged() ? state.logged : state.traced;
   for (const pb::Step& step : run.steps()) {
-    if (!state.window.Add(step, capture.capture(), capture.last_arrival_ns())) continue;
-    state.host = capture.capture().host();
+    if (!window.Add(step, capture.capture(), capture.last_arrival_ns())) continue;
+    if (!capture.capture().host().empty()) state.host = capture.capture().host();
     state.simulated = capture.capture().simulated();
   }
   state.last_arrival_ns = std::max(state.last_arrival_ns, capture.last_arrival_ns());
@@ -88,8 +92,8 @@ std::vector<RankFigures> RollingMetrics::Collect() const {
   const std::lock_guard lock(mutex_);
   for (const auto& [name, job] : jobs_) {
     for (const auto& [number, rank] : job.ranks) {
-      ranks.push_back(
-          {name, number, rank.host, rank.simulated, rank.last_arrival_ns, rank.window.Figures()});
+      ranks.push_back({name, number, rank.host, rank.simulated, rank.last_arrival_ns,
+                       Combine(rank.traced.Figures(), rank.logged.Figures())});
     }
   }
   return ranks;

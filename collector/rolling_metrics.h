@@ -52,7 +52,8 @@ class RollingMetrics {
 
  private:
   struct Rank {
-    RollingWindow window;
+    RollingWindow traced;
+    RollingWindow logged;
     std::string host;
     bool simulated = false;
     int64_t last_arrival_ns = 0;

@@ -19,7 +19,8 @@ function(steptrace_protos target)
 endfunction()
 
 steptrace_protos(steptrace_messages steptrace/v1/records steptrace/v1/store steptrace/v1/ingest
-                 steptrace/v1/ledger steptrace/v1/query grpc/health/v1/health)
+                 steptrace/v1/ledger steptrace/v1/query steptrace/v1/reports
+                 grpc/health/v1/health)
 target_link_libraries(steptrace_messages PUBLIC protobuf::libprotobuf)
 
 steptrace_protos(steptrace_services GRPC steptrace/v1/ingest steptrace/v1/query)

@@ -1,12 +1,21 @@
 add_library(steptrace_query STATIC
+  chrome_writer.cc
+  chart_writer.cc
+  export.cc
+  incidents.cc
   job_view.cc
   jobs.cc
   kernels.cc
+  memory.cc
+  ops.cc
+  overview.cc
+  placement.cc
   query_service.cc
   status.cc
   steps.cc
-  timeline.cc)
+  timeline.cc
+  totals.cc)
 steptrace_target(steptrace_query)
 target_link_libraries(steptrace_query
   PUBLIC steptrace_analysis steptrace_storage
-  PRIVATE steptrace_services)
+  PRIVATE steptrace_services absl::time)

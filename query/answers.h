@@ -1,6 +1,7 @@
 // The answers to the Query service's questions, apart from any transport. See query.proto.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -10,6 +11,15 @@
 
 namespace steptrace {
 
+// Largest first by `size`, then by name.
+template <typename Row, typename Size>
+void SortRows(google::protobuf::RepeatedPtrField<Row>& rows, Size (Row::*size)() const) {
+  std::stable_sort(rows.pointer_begin(), rows.pointer_end(), [size](const Row* a, const Row* b) {
+    return (a->*size)() != (b->*size)() ? (a->*size)() > (b->*size)() : a->name() < b->name();
+  });
+}
+
+absl::StatusOr<pb::JobRow> SummarizeJob(const JobView& view);
 absl::StatusOr<pb::JobsResponse> AnswerJobs(const Snapshot& store, const pb::JobsRequest& request);
 
 // Stops at the first page for which `send` fails.
@@ -18,6 +28,17 @@ absl::Status AnswerSteps(const Snapshot& store, const pb::StepsRequest& request,
 
 absl::StatusOr<pb::KernelsResponse> AnswerKernels(const Snapshot& store,
                                                   const pb::KernelsRequest& request);
+
+absl::StatusOr<pb::OverviewResponse> AnswerOverview(const JobView& view);
+absl::StatusOr<pb::OpsResponse> AnswerOps(const JobView& view);
+absl::StatusOr<pb::InputResponse> AnswerInput(const JobView& view);
+absl::StatusOr<pb::MemoryResponse> AnswerMemory(const JobView& view);
+absl::StatusOr<pb::PlacementResponse> AnswerPlacement(const JobView& view);
+absl::StatusOr<pb::IncidentsResponse> AnswerIncidents(const JobView& view);
+
+// Stops at the first piece for which `send` fails.
+absl::Status AnswerExport(const Snapshot& store, const pb::ExportRequest& request,
+                          Snapshot::Visitor<const pb::ExportResponse&> send);
 
 absl::StatusOr<pb::StatusResponse> AnswerStatus(const Store& store);
 

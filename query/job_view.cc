@@ -89,6 +89,14 @@ JobView::JobView(const Snapshot& store, std::string job, pb::Filter filter, Rost
     passing_.push_back(stored.IsSet() && PassesCapture(capture));
     if (passing_.back()) stored_steps_.Extend(stored);
   }
+  if (roster_.entries().empty() || !roster_.entries().front().state.capture().logged()) return;
+  absl::flat_hash_map<uint32_t, std::vector<Interval>> traced;
+  for (const Roster::Entry& capture : roster_.entries()) {
+    const pb::CaptureState& state = capture.state;
+    if (state.capture().logged() || !state.capture().numbered() || state.steps() == 0) continue;
+    traced[capture.rank].push_back({state.first_step(), state.last_step() + 1});
+  }
+  for (auto& [rank, ranges] : traced) traced_steps_[rank] = IntervalSet(std::move(ranges));
 }
 
 bool JobView::PassesCapture(const Roster::Entry& capture) const {
@@ -103,14 +111,22 @@ bool JobView::PassesCapture(const Roster::Entry& capture) const {
            times_.start - state.last_run_ns() <= state.run_reach_ns()));
 }
 
-bool JobView::Passes(const Roster::Entry& capture, int64_t stored_number, Interval window) const {
+bool JobView::Passes(const Roster::Entry& capture, int64_t stored_number, uint64_t covers,
+                     Interval window) const {
   const int64_t number = stored_number + capture.step_offset;
+  if (capture.state.capture().logged() && capture.state.capture().numbered()) {
+    const Interval covered = {number + 1 - static_cast<int64_t>(std::max<uint64_t>(covers, 1)),
+                              number + 1};
+    const auto traced = traced_steps_.find(capture.rank);
+    if (traced != traced_steps_.end() && traced->second.LengthIn(covered) == covered.Length())
+      return false;
+  }
   return passing_[&capture - roster_.entries().data()] && steps_.start <= number &&
          number <= steps_.end && window.end > times_.start && window.start < times_.end;
 }
 
 bool JobView::Passes(const Roster::Entry& capture, const pb::Step& step) const {
-  return Passes(capture, step.number(), {step.start_ns(), EndNs(step)});
+  return Passes(capture, step.number(), step.logged().covers(), {step.start_ns(), EndNs(step)});
 }
 
 bool JobView::PassesDevice(int32_t device) const {
@@ -171,7 +187,7 @@ absl::Status JobView::SelectFromRollup(int64_t index, std::vector<StepRef>& step
   return ForEachRow(std::max(FirstStepOfRollup(index), stored_steps_.start),
                     std::min(LastStepOfRollup(index), stored_steps_.end),
                     [&](const Roster::Entry& capture, int64_t number, const pb::JobStep::Row& row) {
-                      if (!Passes(capture, number, WindowOf(row))) return;
+                      if (!Passes(capture, number, row.covers(), WindowOf(row))) return;
                       steps.push_back({&capture, row.run_start_ns(), row.run_index(),
                                        row.position(), WindowOf(row)});
                     });
@@ -241,8 +257,61 @@ absl::Status JobView::ForEachRun(
   return absl::OkStatus();
 }
 
+absl::Status JobView::ForEachStep(
+    absl::FunctionRef<void(const Roster::Entry&, const pb::Step&)> visit) const {
+  return ForEachRun([&](const Roster::Entry& capture, pb::StepRun& run) {
+    for (pb::Step& step : *run.mutable_steps()) {
+      if (!Passes(capture, step)) continue;
+      step.set_number(step.number() + capture.step_offset);
+      DropOtherDevices(step);
+      visit(capture, step);
+    }
+    return absl::OkStatus();
+  });
+}
+
 absl::StatusOr<pb::StepRun> JobView::RunOf(const StepRef& step) const {
   return store_->StepRun(job_, step.capture->state, step.run_start_ns, step.run_index);
+}
+
+absl::Status JobView::ForEachFinding(
+    absl::FunctionRef<void(const Roster::Entry&, const pb::Finding&)> visit) const {
+  for (const Roster::Entry& capture : roster_.entries()) {
+    const pb::Capture& source = capture.state.capture();
+    if (capture.state.finding_ranges().empty() || !Allows(filter_.hosts(), source.host())) continue;
+    ASSIGN_OR_RETURN(std::vector<pb::Findings> records, store_->Findings(job_, capture.state.id()));
+    for (pb::Findings& record : records) {
+      for (pb::Finding& finding : *record.mutable_findings()) {
+        if (!finding.has_rank() && (!source.logged() || HasFirmRank(source)))
+          finding.set_rank(capture.rank);
+        if (finding.has_step())
+          finding.set_step(std::clamp(finding.step(), -kTimeLimit, kTimeLimit) +
+                           capture.step_offset);
+        if (source.clock() != pb::CLOCK_EPOCH) finding.clear_time_ns();
+        // What the job is set up with holds for all its steps.
+        const bool of_set_up =
+            finding.has_device() || finding.has_placed_op() || finding.has_plan();
+        const bool in_steps =
+            !limits_steps() ||
+            (finding.has_step() && steps_.start <= finding.step() && finding.step() <= steps_.end);
+        const bool in_time =
+            !limits_time() || (finding.has_time_ns() && times_.Holds(finding.time_ns()));
+        if ((of_set_up || (in_steps && in_time)) && PassesDevice(DeviceOf(finding)) &&
+            Allows(filter_.ranks(), finding.has_rank() ? finding.rank() : capture.rank)) {
+          visit(capture, finding);
+        }
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::vector<const Roster::Entry*> JobView::Captures() const {
+  std::vector<const Roster::Entry*> captures;
+  for (size_t at = 0; at < passing_.size(); ++at) {
+    if (passing_[at]) captures.push_back(&roster_.entries()[at]);
+  }
+  return captures;
 }
 
 absl::StatusOr<pb::Rollup> JobView::Total() const {

@@ -39,16 +39,31 @@ class JobView {
 
   // Visits once each run that may hold a step that passes.
   absl::Status ForEachRun(Snapshot::Visitor<const Roster::Entry&, pb::StepRun&> visit) const;
+  // Visits each step that passes, with its number as readers see it and only the devices that pass.
+  absl::Status ForEachStep(
+      absl::FunctionRef<void(const Roster::Entry&, const pb::Step&)> visit) const;
   absl::StatusOr<pb::StepRun> RunOf(const StepRef& step) const;
+
+  // Visits the findings that pass, with their rank and step as readers number them.
+  absl::Status ForEachFinding(
+      absl::FunctionRef<void(const Roster::Entry&, const pb::Finding&)> visit) const;
+
+  // The captures that may have a step that passes.
+  std::vector<const Roster::Entry*> Captures() const;
 
   // The whole job, whatever the filter, folded from its roll-ups.
   absl::StatusOr<pb::Rollup> Total() const;
 
+  // A line of a log does not pass if traces of its rank have all the steps that it covers.
   bool Passes(const Roster::Entry& capture, const pb::Step& step) const;
   bool PassesDevice(int32_t device) const;
   void DropOtherDevices(pb::Step& step) const;
+  bool filtered() const { return filter_.ByteSizeLong() > 0; }
   bool limits_steps() const { return filter_.has_first_step() || filter_.has_last_step(); }
   bool limits_time() const { return filter_.has_since_ns() || filter_.has_until_ns(); }
+
+  // Whether what belongs to no step is left out.
+  bool only_steps() const { return limits_steps() || limits_time(); }
 
   const Snapshot& store() const { return *store_; }
   const std::string& job() const { return job_; }
@@ -59,7 +74,8 @@ class JobView {
   JobView(const Snapshot& store, std::string job, pb::Filter filter, Roster roster);
 
   bool PassesCapture(const Roster::Entry& capture) const;
-  bool Passes(const Roster::Entry& capture, int64_t stored_number, Interval window) const;
+  bool Passes(const Roster::Entry& capture, int64_t stored_number, uint64_t covers,
+              Interval window) const;
   bool ScansRanks() const;
   absl::Status ScanRuns(Snapshot::Visitor<const Roster::Entry&, pb::StepRun&> visit) const;
   absl::StatusOr<std::vector<Snapshot::RollupEntry>> RollupsInRange() const;
@@ -78,6 +94,8 @@ class JobView {
   Interval times_;
   Interval steps_;
   Interval stored_steps_;
+  // By rank, and only if the job has logs.
+  absl::flat_hash_map<uint32_t, IntervalSet> traced_steps_;
 };
 
 }  // namespace steptrace

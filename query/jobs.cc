@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "absl/container/flat_hash_set.h"
 #include "analysis/rollup.h"
 #include "query/answers.h"
 #include "trace/flaws.h"
@@ -19,33 +20,41 @@ bool IsIncomplete(const pb::CaptureState& state) {
          !HoldsAll(state.run_ranges(), size.step_runs());
 }
 
-absl::StatusOr<pb::JobRow> Summarize(const JobView& view, bool filtered) {
+}  // namespace
+
+absl::StatusOr<pb::JobRow> SummarizeJob(const JobView& view) {
   std::map<const Roster::Entry*, uint64_t> steps_of_capture;
   pb::Rollup total;
-  if (filtered) {
+  if (view.filtered()) {
     RETURN_IF_ERROR(view.ForEachRun([&](const Roster::Entry& capture, pb::StepRun& run) {
       for (int position = 0; position < run.steps_size(); ++position) {
         if (!view.Passes(capture, run.steps(position))) continue;
         view.DropOtherDevices(*run.mutable_steps(position));
         Fold(MakeRow(capture.state.id(), run, position), total);
-        ++steps_of_capture[&capture];
+        steps_of_capture[&capture] += std::max<uint64_t>(run.steps(position).logged().covers(), 1);
       }
       return absl::OkStatus();
     }));
   } else {
     ASSIGN_OR_RETURN(total, view.Total());
     for (const Roster::Entry& capture : view.roster().entries())
-      steps_of_capture[&capture] = capture.state.steps();
+      steps_of_capture[&capture] = std::max(capture.state.steps(), capture.state.covered_steps());
   }
 
   pb::JobRow row;
   row.set_job(view.job());
   row.set_partial(total.has_partial() && !total.has_whole());
-  *row.mutable_sums() = row.partial() ? total.partial() : total.whole();
-  absl::flat_hash_map<uint32_t, uint64_t> steps_of_rank;
+  *row.mutable_sums() = row.partial()       ? total.partial()
+                        : total.has_whole() ? total.whole()
+                                            : total.logged();
+  // A log and traces tell of the same steps, so they are counted apart and not added.
+  absl::flat_hash_map<std::pair<uint32_t, bool>, uint64_t> steps_of_rank;
+  absl::flat_hash_set<uint32_t> ranks;
   for (const auto& [capture, steps] : steps_of_capture) {
     const pb::CaptureState& state = capture->state;
-    row.set_steps(std::max(row.steps(), steps_of_rank[capture->rank] += steps));
+    ranks.insert(capture->rank);
+    row.set_steps(
+        std::max(row.steps(), steps_of_rank[{capture->rank, state.capture().logged()}] += steps));
     row.set_attempts(std::max(row.attempts(), capture->attempt));
     row.set_simulated(row.simulated() || state.capture().simulated());
     row.set_events(row.events() + state.events());
@@ -56,11 +65,9 @@ absl::StatusOr<pb::JobRow> Summarize(const JobView& view, bool filtered) {
     row.set_incomplete_captures(row.incomplete_captures() + IsIncomplete(state));
     row.set_last_arrival_ns(std::max(row.last_arrival_ns(), state.last_arrival_ns()));
   }
-  row.set_ranks(static_cast<uint32_t>(steps_of_rank.size()));
+  row.set_ranks(static_cast<uint32_t>(ranks.size()));
   return row;
 }
-
-}  // namespace
 
 absl::StatusOr<pb::JobsResponse> AnswerJobs(const Snapshot& store, const pb::JobsRequest& request) {
   ASSIGN_OR_RETURN(std::vector<pb::JobState> jobs, store.Jobs());
@@ -70,7 +77,7 @@ absl::StatusOr<pb::JobsResponse> AnswerJobs(const Snapshot& store, const pb::Job
   pb::JobsResponse response;
   for (const pb::JobState& job : jobs) {
     ASSIGN_OR_RETURN(const JobView view, JobView::Open(store, job.name(), request.filter()));
-    ASSIGN_OR_RETURN(pb::JobRow row, Summarize(view, request.filter().ByteSizeLong() > 0));
+    ASSIGN_OR_RETURN(pb::JobRow row, SummarizeJob(view));
     if (row.ranks() > 0) *response.add_jobs() = std::move(row);
   }
   return response;

@@ -17,6 +17,13 @@ grpc::Status Reply(absl::StatusOr<Response> answer, Response* response) {
   return ToGrpc(answer.status());
 }
 
+template <typename Response>
+auto SendTo(grpc::ServerWriter<Response>* writer) {
+  return [writer](const Response& piece) {
+    return writer->Write(piece) ? absl::OkStatus() : absl::CancelledError("the client is gone");
+  };
+}
+
 class QueryService : public pb::Query::Service {
  public:
   explicit QueryService(const Store& store) : store_(store) {}
@@ -28,14 +35,47 @@ class QueryService : public pb::Query::Service {
 
   grpc::Status Steps(grpc::ServerContext* /*context*/, const pb::StepsRequest* request,
                      grpc::ServerWriter<pb::StepsResponse>* writer) override {
-    return ToGrpc(AnswerSteps(store_.Read(), *request, [&](const pb::StepsResponse& page) {
-      return writer->Write(page) ? absl::OkStatus() : absl::CancelledError("the client is gone");
-    }));
+    return ToGrpc(AnswerSteps(store_.Read(), *request, SendTo(writer)));
   }
 
   grpc::Status Kernels(grpc::ServerContext* /*context*/, const pb::KernelsRequest* request,
                        pb::KernelsResponse* response) override {
     return Reply(AnswerKernels(store_.Read(), *request), response);
+  }
+
+  grpc::Status Overview(grpc::ServerContext* /*context*/, const pb::ReportRequest* request,
+                        pb::OverviewResponse* response) override {
+    return Report(AnswerOverview, *request, response);
+  }
+
+  grpc::Status Ops(grpc::ServerContext* /*context*/, const pb::ReportRequest* request,
+                   pb::OpsResponse* response) override {
+    return Report(AnswerOps, *request, response);
+  }
+
+  grpc::Status Input(grpc::ServerContext* /*context*/, const pb::ReportRequest* request,
+                     pb::InputResponse* response) override {
+    return Report(AnswerInput, *request, response);
+  }
+
+  grpc::Status Memory(grpc::ServerContext* /*context*/, const pb::ReportRequest* request,
+                      pb::MemoryResponse* response) override {
+    return Report(AnswerMemory, *request, response);
+  }
+
+  grpc::Status Placement(grpc::ServerContext* /*context*/, const pb::ReportRequest* request,
+                         pb::PlacementResponse* response) override {
+    return Report(AnswerPlacement, *request, response);
+  }
+
+  grpc::Status Incidents(grpc::ServerContext* /*context*/, const pb::ReportRequest* request,
+                         pb::IncidentsResponse* response) override {
+    return Report(AnswerIncidents, *request, response);
+  }
+
+  grpc::Status Export(grpc::ServerContext* /*context*/, const pb::ExportRequest* request,
+                      grpc::ServerWriter<pb::ExportResponse>* writer) override {
+    return ToGrpc(AnswerExport(store_.Read(), *request, SendTo(writer)));
   }
 
   grpc::Status Status(grpc::ServerContext* /*context*/, const pb::StatusRequest* /*request*/,
@@ -44,6 +84,14 @@ class QueryService : public pb::Query::Service {
   }
 
  private:
+  template <typename Response>
+  grpc::Status Report(absl::StatusOr<Response> (*answer)(const JobView&),
+                      const pb::ReportRequest& request, Response* response) const {
+    const Snapshot snapshot = store_.Read();
+    const absl::StatusOr<JobView> view = JobView::Open(snapshot, request.job(), request.filter());
+    return view.ok() ? Reply(answer(*view), response) : ToGrpc(view.status());
+  }
+
   const Store& store_;
 };
 

@@ -9,11 +9,6 @@
 namespace steptrace {
 namespace {
 
-bool IsHostActivity(pb::Role role) {
-  return role == pb::ROLE_HOST_OP || role == pb::ROLE_DISPATCH || role == pb::ROLE_OPTIMIZER_STEP ||
-         role == pb::ROLE_INPUT_WAIT || role == pb::ROLE_HOST_COLLECTIVE;
-}
-
 // Gathers one device's spans by stream.
 class TimelineBuilder {
  public:
@@ -23,10 +18,20 @@ class TimelineBuilder {
     std::vector<ShapeFacts> facts;
     facts.reserve(block.shapes.size());
     for (const BlockEvents::Shape& entry : block.shapes) facts.push_back(FactsOf(*entry.shape));
+    std::map<std::pair<std::string_view, std::string_view>, std::vector<BlockEvents::Event>> begins;
     const Value* next_values = block.values.data();
-    for (const BlockEvents::Event& event : block.events) {
+    for (BlockEvents::Event event : block.events) {
+      const Value* values = std::exchange(next_values, next_values + facts[event.shape].width);
+      const pb::Shape& source = *block.shapes[event.shape].shape;
+      // A begin and its end are drawn as one span, if they are in one block.
+      if (source.phase() == "B" || source.phase() == "E") {
+        std::vector<BlockEvents::Event>& open = begins[{source.process(), source.thread()}];
+        if (source.phase() == "B") open.push_back(event);
+        if (source.phase() == "B" || open.empty()) continue;
+        event = {open.back().start_ns, event.start_ns - open.back().start_ns, open.back().shape};
+        open.pop_back();
+      }
       ShapeFacts& shape = facts[event.shape];
-      const Value* values = std::exchange(next_values, next_values + shape.width);
       const bool in_window =
           window_.Holds(event.start_ns) ||
           (event.start_ns < window_.start && event.start_ns + event.duration_ns > window_.start);
@@ -69,8 +74,8 @@ class TimelineBuilder {
   };
 
   ShapeFacts FactsOf(const pb::Shape& shape) const {
-    ShapeFacts facts = {.shown =
-                            device_ == kHost ? IsHostActivity(shape.role()) : IsWork(shape.role())};
+    ShapeFacts facts = {.shown = device_ == kHost ? IsHostOp(shape.role()) || shape.phase() == "B"
+                                                  : IsWork(shape.role())};
     for (const pb::Field& field : shape.fields()) {
       if (field.meaning() == pb::MEANING_CORRELATION) {
         facts.fixed_correlation = ParseInteger(field.json());
@@ -82,7 +87,9 @@ class TimelineBuilder {
   }
 
   void Place(const pb::Shape& shape, ShapeFacts& facts) {
-    const std::string stream(device_ == kHost ? Unquoted(shape.thread()) : shape.stream());
+    const std::string stream(
+        device_ == kHost ? Unquoted(shape.thread().empty() ? shape.process() : shape.thread())
+                         : shape.stream());
     // Shorter names first puts numbers in order.
     Lane& lane = lanes_[{stream.size(), stream}];
     lane.timeline.set_stream(stream);
@@ -101,6 +108,7 @@ class TimelineBuilder {
 }  // namespace
 
 absl::Status AddTimelines(const JobView& view, const Roster::Entry& capture, pb::StepRow& row) {
+  if (row.step().has_logged()) return absl::OkStatus();
   std::vector<int32_t> devices;
   for (const pb::DeviceFigures& device : row.step().devices()) {
     if (device.has_work()) devices.push_back(DeviceOf(device));

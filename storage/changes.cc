@@ -34,6 +34,11 @@ void Changes::PutStepRun(std::string_view job, const pb::CaptureState& capture,
       run.SerializeAsString());
 }
 
+void Changes::PutFindings(std::string_view job, uint64_t capture_id, const pb::Findings& findings) {
+  Put(Key(KeyKind::kFindings, job).Unsigned(capture_id).Unsigned(findings.index(), 4),
+      findings.SerializeAsString());
+}
+
 void Changes::AddRows(std::string_view job, int64_t step, const pb::JobStep& rows) {
   Put(Key(KeyKind::kJobStep, job).Signed(step), rows.SerializeAsString());
 }

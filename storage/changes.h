@@ -21,6 +21,7 @@ class Changes {
   void PutBlock(std::string_view job, const pb::CaptureState& capture, const pb::Block& block,
                 int64_t arrival_ns);
   void PutStepRun(std::string_view job, const pb::CaptureState& capture, const pb::StepRun& run);
+  void PutFindings(std::string_view job, uint64_t capture_id, const pb::Findings& findings);
   // Adds to the rows that the step has already.
   void AddRows(std::string_view job, int64_t step, const pb::JobStep& rows);
   void PutRollup(std::string_view job, int64_t rollup_index, const pb::Rollup& rollup);

@@ -88,8 +88,8 @@ std::vector<rocksdb::ColumnFamilyDescriptor> Families() {
   rocksdb::ColumnFamilyOptions blocks = records;
   blocks.enable_blob_files = true;
   blocks.enable_blob_garbage_collection = true;
-  // By default every compaction rewrites the oldest quarter of all blob files, garbage or not. Whoever
-  // deletes blocks must compact with a cutoff of their own.
+  // By default every compaction rewrites the oldest quarter of all blob files, garbage or not.
+  // Whoever deletes blocks must compact with a cutoff of their own.
   blocks.blob_garbage_collection_age_cutoff = 0;
   records.merge_operator = std::make_shared<Concatenate>();
   return {{rocksdb::kDefaultColumnFamilyName, records}, {"blocks", blocks}};

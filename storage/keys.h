@@ -17,6 +17,7 @@ enum class KeyKind : char {
   kBlock = 'B',
   kCapture = 'C',
   kDetails = 'D',
+  kFindings = 'F',
   kHeartbeat = 'G',
   kChunk = 'H',
   kJob = 'J',

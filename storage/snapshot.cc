@@ -94,6 +94,11 @@ absl::StatusOr<std::vector<pb::CaptureState>> Snapshot::Captures(std::string_vie
   return All<pb::CaptureState>(Key(KeyKind::kCapture, job));
 }
 
+absl::StatusOr<std::vector<pb::Findings>> Snapshot::Findings(std::string_view job,
+                                                             uint64_t capture_id) const {
+  return All<pb::Findings>(Key(KeyKind::kFindings, job).Unsigned(capture_id));
+}
+
 absl::StatusOr<std::vector<Snapshot::RollupEntry>> Snapshot::Rollups(std::string_view job) const {
   std::vector<RollupEntry> entries;
   const Key prefix(KeyKind::kRollup, job);

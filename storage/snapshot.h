@@ -44,6 +44,8 @@ class Snapshot {
   // Empty if there is no such job.
   absl::StatusOr<std::vector<pb::CaptureState>> Captures(std::string_view job) const;
   absl::StatusOr<std::vector<RollupEntry>> Rollups(std::string_view job) const;
+  absl::StatusOr<std::vector<pb::Findings>> Findings(std::string_view job,
+                                                     uint64_t capture_id) const;
 
   // These three fail with kNotFound if there is no such record.
   absl::StatusOr<pb::CaptureDetails> Details(std::string_view job, uint64_t capture_id) const;

@@ -7,6 +7,8 @@ add_executable(steptrace_tests
   agent/chrome_trace_test.cc
   agent/corpus_test.cc
   agent/identity_test.cc
+  agent/logs_test.cc
+  agent/other_formats_test.cc
   agent/spool_test.cc
   analysis/rolling_window_test.cc
   analysis/roster_test.cc

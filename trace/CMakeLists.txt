@@ -10,6 +10,8 @@ add_library(steptrace_trace STATIC
   file.cc
   flaws.cc
   intervals.cc
+  memory_levels.cc
+  name_totals.cc
   step_cutter.cc
   step_summarizer.cc
   step_details.cc

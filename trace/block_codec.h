@@ -31,6 +31,9 @@ struct BlockEvents {
     bool operator==(const Event&) const = default;
   };
 
+  // For each shape, the number of values that its events have.
+  std::vector<uint32_t> Widths() const;
+
   std::vector<Shape> shapes;
   std::vector<Event> events;
   // Event after event, a value for each of its shape's fields that has no `json`.

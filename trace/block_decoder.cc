@@ -142,6 +142,14 @@ absl::Status DecodeColumns(const Layout& layout, std::span<const uint32_t> refer
 
 }  // namespace
 
+std::vector<uint32_t> BlockEvents::Widths() const {
+  std::vector<uint32_t> widths(shapes.size());
+  for (size_t at = 0; at < shapes.size(); ++at) {
+    for (const pb::Field& field : shapes[at].shape->fields()) widths[at] += field.json().empty();
+  }
+  return widths;
+}
+
 absl::Status CheckBlock(const pb::Block& block) {
   if (block.data().empty() || Hash(block.data()) != block.checksum()) {
     return absl::DataLossError("a block does not match its checksum");

@@ -16,8 +16,8 @@ constexpr uint32_t kUnused = std::numeric_limits<uint32_t>::max();
 
 // What is left to encode of a lane.
 struct Cursor {
-  std::deque<Row>::const_iterator next;
-  std::deque<Row>::const_iterator end;
+  Rows::const_iterator next;
+  Rows::const_iterator end;
 };
 using Track = std::vector<Cursor>;
 
@@ -41,7 +41,7 @@ std::map<int32_t, std::vector<Track>> TracksByDevice(const EventTable& table) {
   }
   std::map<std::pair<int32_t, TrackKey>, Track> tracks;
   for (const Lane& lane : table.lanes()) {
-    if (lane.rows.empty()) continue;
+    if (lane.rows.empty() || table.shape(lane.shapes.front()).derived()) continue;
     int32_t device = kHost;
     if (const pb::Shape* work = first_with(lane, IsWork)) {
       device = work->gpu();

@@ -19,22 +19,52 @@ std::vector<pb::StepRun> EncodeSteps(CaptureDraft& draft, std::span<const ShapeR
   if (named_by_file) cut.steps[0].number = *draft.step_number;
   draft.capture.set_numbered(named_by_file || cut.source == pb::STEP_SOURCE_MARKER);
   *draft.capture.mutable_flaws() = cut.flaws;
-  return PackStepRuns(draft.table, cut, SummarizeSteps(draft.table, cut), refs, steps_per_run);
+  Summaries summaries = SummarizeSteps(draft.table, cut);
+  draft.findings = std::move(summaries.findings);
+  return PackStepRuns(draft.table, cut, std::move(summaries), refs, steps_per_run);
+}
+
+std::vector<pb::StepRun> PackLoggedSteps(CaptureDraft& draft) {
+  constexpr size_t kStepsPerRun = 256;
+  std::vector<pb::StepRun> runs;
+  for (size_t at = 0; at < draft.logged_steps.size(); ++at) {
+    if (at % kStepsPerRun == 0) {
+      runs.emplace_back().set_index(static_cast<uint32_t>(draft.first_logged_step + at));
+      runs.back().set_start_ns(draft.logged_steps[at].start_ns());
+      runs.back().set_checksum(Hash(""));
+    }
+    runs.back().add_steps()->Swap(&draft.logged_steps[at]);
+  }
+  return runs;
+}
+
+std::vector<pb::Findings> PackFindings(CaptureDraft& draft) {
+  constexpr size_t kFindingsPerRecord = 256;
+  std::vector<pb::Findings> records;
+  for (size_t at = 0; at < draft.findings.size(); ++at) {
+    if (at % kFindingsPerRecord == 0)
+      records.emplace_back().set_index(static_cast<uint32_t>(draft.first_finding + at));
+    records.back().add_findings()->Swap(&draft.findings[at]);
+  }
+  return records;
 }
 
 }  // namespace
 
 std::vector<pb::Batch> EncodeCapture(CaptureDraft draft, const EncodeOptions& options) {
   PackedShapes shapes = PackTableShapes(draft.table);
-  std::vector<pb::StepRun> runs = EncodeSteps(draft, shapes.refs, options.steps_per_run);
+  std::vector<pb::StepRun> runs = draft.capture.logged()
+                                      ? PackLoggedSteps(draft)
+                                      : EncodeSteps(draft, shapes.refs, options.steps_per_run);
   std::vector<pb::Block> blocks = PackBlocks(draft.table, shapes.refs, options.events_per_block);
-
-  draft.capture.set_start_ns(draft.table.extent().start);
-  draft.capture.set_end_ns(draft.table.extent().end);
-  pb::CaptureSize& size = *draft.capture.mutable_size();
-  size.set_events(draft.table.events());
-  size.set_blocks(static_cast<uint32_t>(blocks.size()));
-  size.set_step_runs(static_cast<uint32_t>(runs.size()));
+  if (!draft.capture.logged()) {
+    draft.capture.set_start_ns(draft.table.extent().start);
+    draft.capture.set_end_ns(draft.table.extent().end);
+    pb::CaptureSize& size = *draft.capture.mutable_size();
+    size.set_events(draft.table.events());
+    size.set_blocks(static_cast<uint32_t>(blocks.size()));
+    size.set_step_runs(static_cast<uint32_t>(runs.size()));
+  }
 
   std::vector<pb::Batch> batches;
   size_t batch_bytes = kBatchBytes;
@@ -53,6 +83,7 @@ std::vector<pb::Batch> EncodeCapture(CaptureDraft draft, const EncodeOptions& op
   for (pb::Chunk& chunk : shapes.chunks) batch_for(chunk).add_chunks()->Swap(&chunk);
   // Summaries go before events, so that figures show soonest when there is a backlog.
   for (pb::StepRun& run : runs) batch_for(run).add_step_runs()->Swap(&run);
+  for (pb::Findings& record : PackFindings(draft)) batch_for(record).add_findings()->Swap(&record);
   for (pb::Block& block : blocks) batch_for(block).add_blocks()->Swap(&block);
   return batches;
 }

@@ -20,6 +20,14 @@ struct CaptureDraft {
   EventTable table;
   // For a capture whose one step has no number of its own.
   std::optional<int64_t> step_number;
+  // Its file stops early, and may still be being written.
+  bool unfinished = false;
+
+  // A capture from a log has these and no events. Each list starts at the index beside it.
+  std::vector<pb::Step> logged_steps;
+  uint32_t first_logged_step = 0;
+  std::vector<pb::Finding> findings;
+  uint32_t first_finding = 0;
 };
 
 struct EncodeOptions {

@@ -28,7 +28,8 @@ ShapeId EventTable::AddShape(pb::Shape shape) {
   Layout layout = {.hash = Hash(key + shape.name()),
                    .first_slot = static_cast<uint32_t>(slots_.size()),
                    .has_start = shape.has_start(),
-                   .has_duration = shape.has_duration()};
+                   .has_duration = shape.has_duration(),
+                   .derived = shape.derived()};
   for (const pb::Field& field : shape.fields()) {
     if (field.json().empty()) {
       slots_.push_back({.key_hash = Hash(field.key())});
@@ -38,8 +39,13 @@ ShapeId EventTable::AddShape(pb::Shape shape) {
       layout.hash += Mix(Hash(field.key()), *number);
     }
   }
+  if (shape.phase().size() == 1 &&
+      std::string_view("BEbneSTpF").find(shape.phase()[0]) != std::string_view::npos) {
+    key = fmt::format("{}\n{}", shape.process(), shape.thread());
+  }
+  if (shape.derived()) key += "derived";
   Lane*& lane = lanes_by_key_[key];
-  if (lane == nullptr) lane = &lanes_.emplace_back();
+  if (lane == nullptr) lane = &lanes_.emplace_back(memory_.get());
   lane->shapes.push_back(id);
   layout.lane = lane;
   layouts_.push_back(layout);
@@ -61,7 +67,7 @@ std::optional<Value> EventTable::FindText(std::string_view json) const {
 }
 
 void EventTable::NewPage() {
-  pages_.push_back(std::make_unique_for_overwrite<char[]>(kPageBytes));
+  pages_.push_back(static_cast<char*>(memory_->allocate(kPageBytes)));
   page_used_ = 0;
 }
 
@@ -80,7 +86,7 @@ void EventTable::Append(ShapeId shape, int64_t start_ns, int64_t duration_ns, co
       {start_ns, duration_ns, shape,
        static_cast<uint32_t>(((pages_.size() - 1) << kPageBits) + page_used_)});
   uint64_t digest = Mix(Mix(layout.hash, start_ns), duration_ns);
-  char* const page = pages_.back().get();
+  char* const page = pages_.back();
   char* out = page + page_used_;
   for (uint32_t i = 0; i < width; ++i) {
     const Value value = values[i];
@@ -91,7 +97,7 @@ void EventTable::Append(ShapeId shape, int64_t start_ns, int64_t duration_ns, co
   }
   page_used_ = out - page;
   digest = Mix(digest, 0);
-  digest_ += digest;
+  if (!layout.derived) digest_ += digest;
   if (first_digest_ == 0 && layout.has_start) [[unlikely]] {
     first_digest_ = digest;
   }
@@ -171,7 +177,7 @@ void EventTable::Settle(std::optional<int64_t> base_ns) {
       ++kept;
     }
     lane.rows.erase(kept, lane.rows.end());
-    events_ += lane.rows.size();
+    if (!shapes_[lane.shapes[0]].derived()) events_ += lane.rows.size();
   }
   if (!extent_.IsSet()) extent_ = timed.IsSet() ? timed : Interval{base, base};
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "trace/huge_pages.h"
 #include "trace/intervals.h"
 #include "trace/value.h"
 #include "trace/varint.h"
@@ -31,11 +32,15 @@ struct Row {
   Interval interval() const { return {start_ns, start_ns + duration_ns}; }
 };
 
+using Rows = std::pmr::deque<Row>;
+
 // The events that share a track, phase, category and fixed numbers. Producers write such events
 // nearly in time order, so a lane needs little sorting, and a pass that wants only kernels never
-// touches the rest.
+// touches the rest. Begins and ends share a lane, which keeps the order of those that tie.
 struct Lane {
-  std::deque<Row> rows;
+  explicit Lane(std::pmr::memory_resource* memory) : rows(memory) {}
+
+  Rows rows;
   std::vector<ShapeId> shapes;
 };
 
@@ -52,6 +57,11 @@ struct Damage {
 // Settle. Not thread-safe.
 class EventTable {
  public:
+  EventTable() = default;
+  EventTable(EventTable&&) = default;
+  // Assigning would free the old lanes' memory before the lanes themselves.
+  EventTable& operator=(EventTable&&) = delete;
+
   // The fields without `json` must come first. Each event gives a value for each of those.
   ShapeId AddShape(pb::Shape shape);
 
@@ -92,7 +102,7 @@ class EventTable {
   // Without quotes. Empty if there is no such field.
   std::string Text(const Row& row, pb::Meaning meaning) const;
 
-  // These two are valid after Settle. The extent leaves out the profiler's own span.
+  // These two are valid after Settle. They leave out derived events, and the profiler's own span.
   uint64_t events() const { return events_; }
   Interval extent() const { return extent_; }
 
@@ -133,6 +143,7 @@ class EventTable {
     uint32_t width;
     bool has_start;
     bool has_duration;
+    bool derived;
     bool used;
   };
   // One field of one shape. Values are stored as differences from the first.
@@ -146,12 +157,13 @@ class EventTable {
   };
 
   const char* ValuesOf(const Row& row) const {
-    return pages_[row.values >> kPageBits].get() + (row.values & (kPageBytes - 1));
+    return pages_[row.values >> kPageBits] + (row.values & (kPageBytes - 1));
   }
   Value Read(const Row& row, uint32_t field) const;
   void NewPage();
   Interval PlausibleTimes(bool has_base) const;
 
+  std::unique_ptr<HugePageArena> memory_ = std::make_unique<HugePageArena>();
   std::deque<pb::Shape> shapes_;
   std::vector<Layout> layouts_;
   std::vector<Slot> slots_;
@@ -159,7 +171,7 @@ class EventTable {
   absl::flat_hash_map<std::string, Lane*> lanes_by_key_;
   std::deque<std::string> texts_;
   absl::flat_hash_map<std::string_view, uint32_t, TextHash> texts_by_json_;
-  std::vector<std::unique_ptr<char[]>> pages_;
+  std::vector<char*> pages_;
   size_t page_used_ = kPageBytes;
   std::vector<Damage> damage_;
   uint64_t events_ = 0;

@@ -33,8 +33,8 @@ std::string FormatLine(std::string_view kind, int version) {
 
 }  // namespace
 
-absl::StatusOr<File> File::Open(const fs::path& path, int flags) {
-  const int descriptor = open(path.c_str(), flags | O_CLOEXEC, 0600);
+absl::StatusOr<File> File::Open(const fs::path& path, int flags, unsigned mode) {
+  const int descriptor = open(path.c_str(), flags | O_CLOEXEC, mode);
   if (descriptor < 0) return SystemError("cannot open");
   return File(descriptor);
 }
@@ -53,6 +53,13 @@ absl::StatusOr<size_t> File::Read(std::span<char> out) const {
     filled += bytes;
   }
   return filled;
+}
+
+absl::StatusOr<size_t> File::ReadAt(uint64_t offset, std::span<char> out) const {
+  const ssize_t bytes =
+      TEMP_FAILURE_RETRY(pread(descriptor_, out.data(), out.size(), static_cast<off_t>(offset)));
+  if (bytes < 0) return SystemError("cannot read");
+  return bytes;
 }
 
 absl::Status File::Write(std::string_view bytes) const {

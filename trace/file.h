@@ -14,8 +14,9 @@ namespace steptrace {
 // Errors say what failed and why. The caller adds the path.
 class File {
  public:
-  // `flags` are those of open(2). A file that this creates is private to its user.
-  static absl::StatusOr<File> Open(const std::filesystem::path& path, int flags);
+  // `flags` and `mode` are those of open(2).
+  static absl::StatusOr<File> Open(const std::filesystem::path& path, int flags,
+                                   unsigned mode = 0600);
 
   File(File&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
   File& operator=(File&& other) noexcept {
@@ -26,6 +27,8 @@ class File {
 
   // Fills `out`, unless the file ends first.
   absl::StatusOr<size_t> Read(std::span<char> out) const;
+  // Reads once, without moving the position.
+  absl::StatusOr<size_t> ReadAt(uint64_t offset, std::span<char> out) const;
   absl::Status Write(std::string_view bytes) const;
   absl::Status Sync() const;
   // Takes a lock that lasts until the file is closed or its process dies. False if it is taken.

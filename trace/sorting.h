@@ -35,4 +35,19 @@ void SortRuns(std::vector<Item>& items, Key Item::*key) {
            [key](const Item& a, const Item& b) { return a.*key < b.*key; });
 }
 
+// As std::lower_bound, but searching outwards from `hint`, which is then moved to the result.
+template <typename Item, typename Key>
+auto LowerBoundNear(const std::vector<Item>& items, size_t& hint, Key wanted, Key Item::*key) {
+  for (size_t reach = 4;; reach *= 8) {
+    const auto low = items.begin() + static_cast<ptrdiff_t>(hint - std::min(hint, reach));
+    const auto high = items.begin() + static_cast<ptrdiff_t>(std::min(hint + reach, items.size()));
+    if ((low != items.begin() && (*low).*key >= wanted) ||
+        (high != items.end() && (*high).*key < wanted))
+      continue;
+    const auto found = std::ranges::lower_bound(low, high, wanted, {}, key);
+    hint = found - items.begin();
+    return found;
+  }
+}
+
 }  // namespace steptrace

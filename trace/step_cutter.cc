@@ -47,6 +47,12 @@ Steps FromOptimizer(const EventTable& table) {
   return steps;
 }
 
+Steps FromRunSpans(const EventTable& table) {
+  Steps steps;
+  for (const Row& row : InTimeOrder(table, pb::ROLE_RUN)) AddUnnumbered(row.interval(), steps);
+  return steps;
+}
+
 // Every device executes a source node in each run, so one that does so again opens the next.
 Steps FromRuns(const EventTable& table) {
   std::vector<int64_t> openings;
@@ -118,23 +124,15 @@ class Correlations {
 class Launches {
  public:
   Launches(const EventTable& table, const Correlations& correlations) {
-    table.ForEach(
-        [](pb::Role role) {
-          return role == pb::ROLE_RUNTIME_CALL || role == pb::ROLE_KERNEL_LAUNCH;
-        },
-        [&](const Row& row) {
-          if (const auto id = correlations.Of(row)) calls_.push_back({*id, &row});
-        });
+    table.ForEach(IsRuntimeCall, [&](const Row& row) {
+      if (const auto id = correlations.Of(row)) calls_.push_back({*id, &row});
+    });
     SortRuns(calls_, &Call::id);
   }
 
   // Where an id was used more than once, the last call that is not after `instant`, if any is.
   const Row* Find(int64_t id, int64_t instant) {
-    size_t reach = 8;
-    while (!Brackets(id, reach)) reach *= 8;
-    auto call = std::ranges::lower_bound(calls_.begin() + Low(reach), calls_.begin() + High(reach),
-                                         id, {}, &Call::id);
-    last_ = call - calls_.begin();
+    auto call = LowerBoundNear(calls_, last_, id, &Call::id);
     const Row* best = nullptr;
     for (int tried = 0; call != calls_.end() && call->id == id && tried < 64; ++call, ++tried) {
       const int64_t start = call->row->start_ns;
@@ -151,16 +149,6 @@ class Launches {
     int64_t id;
     const Row* row;
   };
-  ptrdiff_t Low(size_t reach) const {
-    return static_cast<ptrdiff_t>(last_ - std::min(last_, reach));
-  }
-  ptrdiff_t High(size_t reach) const {
-    return static_cast<ptrdiff_t>(std::min(last_ + reach, calls_.size()));
-  }
-  bool Brackets(int64_t id, size_t reach) const {
-    return (Low(reach) == 0 || calls_[Low(reach)].id < id) &&
-           (High(reach) == std::ssize(calls_) || calls_[High(reach)].id >= id);
-  }
 
   std::vector<Call> calls_;
   size_t last_ = 0;
@@ -277,10 +265,21 @@ int32_t Cut::StepOfWindow(int64_t instant) const {
   return StepHolding(steps, &StepBounds::window, instant);
 }
 
+std::pair<int32_t, Interval> Cut::StepOfHostTime(int64_t instant) const {
+  int32_t step = LastStartedBy(steps, &StepBounds::marker, instant);
+  if (step == kNoStep) return {kNoStep, {-kTimeLimit, steps[0].marker.start}};
+  const int64_t next_start =
+      step + 1 < std::ssize(steps) ? steps[step + 1].marker.start : kTimeLimit;
+  const Interval marker = steps[step].marker;
+  if (marker.Holds(instant)) return {step, {marker.start, std::min(marker.end, next_start)}};
+  return {++step < std::ssize(steps) ? step : kNoStep, {marker.end, next_start}};
+}
+
 Cut CutSteps(const EventTable& table) {
   Cut cut;
   for (const auto& [source, find] : {std::pair{pb::STEP_SOURCE_MARKER, &FromMarkers},
                                      {pb::STEP_SOURCE_OPTIMIZER, &FromOptimizer},
+                                     {pb::STEP_SOURCE_RUN, &FromRunSpans},
                                      {pb::STEP_SOURCE_RUN, &FromRuns}}) {
     cut.steps = find(table);
     if (cut.steps.empty()) continue;

@@ -41,6 +41,9 @@ struct Cut {
 
   // The step whose window holds the instant, or kNoStep.
   int32_t StepOfWindow(int64_t instant) const;
+  // The step whose marker holds the instant or else comes next after another's, and the stretch
+  // around the instant for which that answer holds.
+  std::pair<int32_t, Interval> StepOfHostTime(int64_t instant) const;
 };
 
 // The table must be settled. docs/figures.md gives the rules.

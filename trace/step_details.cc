@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "trace/compression.h"
+#include "trace/name_totals.h"
 #include "trace/status.h"
 
 namespace steptrace {
@@ -13,104 +14,35 @@ namespace {
 // A run closes with the step that takes it past this many totals and collectives.
 constexpr size_t kEntriesPerRun = 32768;
 
-// Gives each shape the first shape with its name, role and device.
-std::vector<ShapeId> NameBearers(const EventTable& table) {
-  absl::flat_hash_map<std::tuple<std::string_view, int, int32_t>, ShapeId> first;
-  std::vector<ShapeId> bearers(table.shape_count());
-  for (ShapeId id = 0; id < bearers.size(); ++id) {
-    const pb::Shape& shape = table.shape(id);
-    if (!IsWork(shape.role())) continue;
-    bearers[id] =
-        first.try_emplace({shape.name(), shape.role(), DeviceOf(shape)}, id).first->second;
-  }
-  return bearers;
-}
-
-// Builds the details of one run after another.
-class DetailsWriter {
+// Describes each step's collectives.
+class CollectiveWriter {
  public:
-  DetailsWriter(const EventTable& table, const Cut& cut, const IntervalSet& compute,
-                std::span<const ShapeRef> refs)
-      : table_(table),
-        cut_(cut),
-        compute_(compute),
-        refs_(refs),
-        bearers_(NameBearers(table)),
-        work_of_step_(cut.steps.size() + 1),
-        sums_(table.shape_count()) {
-    for (const Work& work : cut.work) work_of_step_[work.step + 1].push_back(work);
+  CollectiveWriter(const EventTable& table, const Cut& cut, const IntervalSet& compute)
+      : table_(table), cut_(cut), compute_(compute), of_step_(cut.steps.size()) {
+    for (const Work& work : cut.work) {
+      if (work.step != kNoStep && table.role(work.row->shape) == pb::ROLE_COMMUNICATION)
+        of_step_[work.step].push_back(work);
+    }
     table.ForEach(pb::ROLE_HOST_COLLECTIVE, [&](const Row& row) {
       const int32_t step = cut.StepOfWindow(row.start_ns);
-      if (step != kNoStep) work_of_step_[step + 1].push_back({&row, nullptr, step});
+      if (step != kNoStep) of_step_[step].push_back({&row, nullptr, step});
     });
     table.ForEach(pb::ROLE_COLLECTIVE_CALL, [&](const Row& row) { calls_.push_back(row); });
     std::ranges::stable_sort(calls_, StartsBefore());
   }
 
-  void AddStep(size_t step, pb::StepRun& run) {
-    pb::StepDetails::OfStep& out = *details_.add_steps();
-    std::vector<Work> collectives;
-    for (const Work& work : work_of_step_[step + 1]) {
-      const pb::Role role = table_.role(work.row->shape);
-      if (IsWork(role)) Count(*work.row);
-      if (role == pb::ROLE_COMMUNICATION || !IsWork(role)) collectives.push_back(work);
-    }
-    WriteTotals(*out.mutable_totals(), run);
-    std::ranges::stable_sort(collectives, {}, [](const Work& work) { return work.row->start_ns; });
+  void Write(size_t step, pb::StepDetails::OfStep& out) {
+    std::ranges::stable_sort(of_step_[step], {},
+                             [](const Work& work) { return work.row->start_ns; });
     int64_t previous_start = cut_.steps[step].window.start;
-    for (const Work& work : collectives) {
+    for (const Work& work : of_step_[step]) {
       pb::Collective& collective = *out.add_collectives() = Describe(work);
       collective.set_start_delta_ns(work.row->start_ns - previous_start);
       previous_start = work.row->start_ns;
     }
-    entries_ += collectives.size();
-  }
-
-  void AddWorkOutsideSteps(pb::StepRun& run) {
-    for (const Work& work : work_of_step_[0]) Count(*work.row);
-    WriteTotals(*details_.mutable_outside_steps(), run);
-  }
-
-  bool RunIsFull() const { return entries_ >= kEntriesPerRun; }
-
-  void CloseRun(pb::StepRun& run) {
-    run.set_details(Compress(details_.SerializeAsString()));
-    run.set_checksum(Hash(run.details()));
-    details_.Clear();
-    names_.clear();
-    entries_ = 0;
   }
 
  private:
-  struct Sum {
-    uint64_t calls = 0;
-    uint64_t total_ns = 0;
-  };
-
-  void Count(const Row& row) {
-    Sum& sum = sums_[bearers_[row.shape]];
-    if (sum.calls++ == 0) counted_.push_back(bearers_[row.shape]);
-    sum.total_ns += row.duration_ns;
-  }
-
-  void WriteTotals(pb::NameTotals& totals, pb::StepRun& run) {
-    std::ranges::sort(counted_);
-    int32_t previous = 0;
-    for (const ShapeId shape : counted_) {
-      const auto [name, is_new] = names_.try_emplace(shape, details_.name_shapes_size());
-      if (is_new) {
-        details_.add_name_chunks(ListChunk(refs_[shape].chunk, *run.mutable_chunks()));
-        details_.add_name_shapes(refs_[shape].index);
-      }
-      const Sum sum = std::exchange(sums_[shape], {});
-      totals.add_names(name->second - std::exchange(previous, name->second));
-      totals.add_calls(sum.calls);
-      totals.add_total_ns(static_cast<int64_t>(sum.total_ns));
-    }
-    entries_ += counted_.size();
-    counted_.clear();
-  }
-
   // The collective call on the launch's thread that holds it.
   const Row* CallAround(const Row& launch) const {
     constexpr int kThreadsTried = 8;
@@ -156,17 +88,8 @@ class DetailsWriter {
   const EventTable& table_;
   const Cut& cut_;
   const IntervalSet& compute_;
-  std::span<const ShapeRef> refs_;
-  std::vector<ShapeId> bearers_;
-  // The first entry is the work of no step.
-  std::vector<std::vector<Work>> work_of_step_;
+  std::vector<std::vector<Work>> of_step_;
   std::vector<Row> calls_;
-
-  std::vector<Sum> sums_;
-  std::vector<ShapeId> counted_;
-  pb::StepDetails details_;
-  absl::flat_hash_map<ShapeId, int32_t> names_;
-  size_t entries_ = 0;
 };
 
 bool InRange(int64_t value, int64_t low, int64_t high) { return low <= value && value <= high; }
@@ -178,6 +101,7 @@ bool CanBeTrue(const pb::Step& step) {
   bool ok = InRange(step.start_ns(), -kTimeLimit, kTimeLimit) && InRange(duration, 0, kLongest) &&
             InRange(step.number(), -kTimeLimit, kTimeLimit) &&
             InRange(step.host_ns(), 0, kLongest) && InRange(step.gap_ns(), 0, kLongest) &&
+            InRange(step.lead_ns(), 0, kLongest) && step.logged().covers() < (uint64_t{1} << 40) &&
             InRange(step.input_wait_ns(), 0, PeriodNs(step));
   for (const pb::DeviceFigures& device : step.devices()) {
     const pb::WorkFigures& work = device.work();
@@ -196,19 +120,27 @@ bool CanBeTrue(const pb::Step& step) {
 
 std::vector<pb::StepRun> PackStepRuns(const EventTable& table, const Cut& cut, Summaries summaries,
                                       std::span<const ShapeRef> refs, size_t steps_per_run) {
-  DetailsWriter details(table, cut, summaries.compute, refs);
+  CollectiveWriter collectives(table, cut, summaries.compute);
+  TotalsWriter totals(table, cut, refs);
   std::vector<pb::StepRun> runs;
   for (size_t step = 0; step < cut.steps.size();) {
     pb::StepRun& run = runs.emplace_back();
     run.set_index(static_cast<uint32_t>(runs.size()) - 1);
     run.set_start_ns(cut.steps[step].marker.start);
-    if (step == 0) details.AddWorkOutsideSteps(run);
+    pb::StepDetails details;
+    size_t entries =
+        step == 0 ? totals.Write(kNoStep, run, details, *details.mutable_outside_steps()) : 0;
     const size_t end = std::min(step + steps_per_run, cut.steps.size());
     do {
       *run.add_steps() = std::move(summaries.steps[step]);
-      details.AddStep(step++, run);
-    } while (step < end && !details.RunIsFull());
-    details.CloseRun(run);
+      pb::StepDetails::OfStep& out = *details.add_steps();
+      collectives.Write(step, out);
+      entries +=
+          totals.Write(static_cast<int32_t>(step++), run, details, out) + out.collectives_size();
+    } while (step < end && entries < kEntriesPerRun);
+    totals.CloseRun(details);
+    run.set_details(Compress(details.SerializeAsString()));
+    run.set_checksum(Hash(run.details()));
   }
   return runs;
 }
@@ -231,21 +163,23 @@ absl::Status CheckStepRun(const pb::StepRun& run) {
 absl::StatusOr<pb::StepDetails> OpenDetails(const pb::StepRun& run) {
   ASSIGN_OR_RETURN(const std::string bytes, Decompress(run.details()));
   pb::StepDetails details;
+  // A run from a log has none.
+  for (int step = 0; bytes.empty() && step < run.steps_size(); ++step) details.add_steps();
+  if (bytes.empty()) return details;
   bool ok = details.ParseFromString(bytes) && details.steps_size() == run.steps_size() &&
             details.name_chunks_size() == details.name_shapes_size();
   for (const uint32_t chunk : details.name_chunks()) {
     ok = ok && chunk < static_cast<uint32_t>(run.chunks_size());
   }
-  const auto check = [&](const pb::NameTotals& totals) {
-    ok = ok && totals.calls_size() == totals.names_size() &&
-         totals.total_ns_size() == totals.names_size();
-    if (!ok) return;
-    ForEachTotal(totals, [&](uint32_t name, uint64_t, int64_t) {
-      ok = ok && name < static_cast<uint32_t>(details.name_shapes_size());
-    });
+  const int names = details.name_shapes_size();
+  const auto is_sound = [&](const pb::StepDetails::OfStep& step) {
+    return IsSound(step.totals(), names) && IsSound(step.host_totals(), names) &&
+           IsSound(step.unlaunched_totals(), names);
   };
-  check(details.outside_steps());
-  for (const pb::StepDetails::OfStep& step : details.steps()) check(step.totals());
+  ok = ok && is_sound(details.outside_steps()) &&
+       std::all_of(details.steps().begin(), details.steps().end(), is_sound) &&
+       details.launch_names_size() == details.launches_size();
+  for (const uint32_t name : details.launch_names()) ok = ok && name < static_cast<uint32_t>(names);
   if (!ok) return absl::DataLossError("the details of a run of steps are malformed");
   return details;
 }

@@ -23,14 +23,4 @@ absl::Status CheckStepRun(const pb::StepRun& run);
 // Safe on any bytes. Every index in the result is in range.
 absl::StatusOr<pb::StepDetails> OpenDetails(const pb::StepRun& run);
 
-// Calls `visit(name, calls, total_ns)`, where `name` is an index into the details' names.
-template <typename Visit>
-void ForEachTotal(const pb::NameTotals& totals, Visit visit) {
-  uint32_t name = 0;
-  for (int i = 0; i < totals.names_size(); ++i) {
-    name += static_cast<uint32_t>(totals.names(i));
-    visit(name, totals.calls(i), totals.total_ns(i));
-  }
-}
-
 }  // namespace steptrace

@@ -1,9 +1,12 @@
 #include "trace/step_summarizer.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <functional>
 #include <map>
 
-#include "trace/sorting.h"
+#include "trace/memory_levels.h"
 
 namespace steptrace {
 namespace {
@@ -78,59 +81,59 @@ IntervalSet AddWorkFigures(DeviceWork work, const Cut& cut, DeviceSteps& figures
   return compute;
 }
 
-struct Sample {
-  int64_t time_ns;
-  int64_t bytes;
-  uint32_t order;
-  uint32_t allocator;
-};
-
-// Each device's level over time. Where a device has several allocators, their levels add up.
-std::map<int32_t, std::vector<Sample>> MemoryLevels(const EventTable& table, pb::Meaning kind) {
-  struct Source {
-    std::optional<uint32_t> field;
-    uint32_t allocator = 0;
-    std::vector<Sample>* samples = nullptr;
-  };
-  std::map<int32_t, std::vector<Sample>> devices;
-  std::map<std::pair<int32_t, std::string>, uint32_t> allocators;
-  std::vector<Source> sources(table.shape_count());
-  for (ShapeId id = 0; id < table.shape_count(); ++id) {
-    const pb::Shape& shape = table.shape(id);
-    if (shape.role() != pb::ROLE_MEMORY_SAMPLE) continue;
-    const auto allocator =
-        allocators.try_emplace({DeviceOf(shape), shape.name()}, allocators.size());
-    sources[id] = {table.FindField(id, kind), allocator.first->second, &devices[DeviceOf(shape)]};
-  }
-  table.ForEach(pb::ROLE_MEMORY_SAMPLE, [&](const Row& row) {
-    const Source& source = sources[row.shape];
-    const auto bytes = source.field ? table.Integer(row, *source.field) : std::nullopt;
-    if (bytes && *bytes >= 0 && *bytes < (int64_t{1} << 50)) {
-      source.samples->push_back({row.start_ns, *bytes, row.values, source.allocator});
-    }
-  });
-  std::vector<int64_t> levels(allocators.size());
-  for (auto& [device, samples] : devices) {
-    SortRuns(samples.begin(), samples.end(), [](const Sample& a, const Sample& b) {
-      return a.time_ns != b.time_ns ? a.time_ns < b.time_ns : a.order < b.order;
-    });
-    int64_t total = 0;
-    for (Sample& sample : samples) {
-      total += sample.bytes - std::exchange(levels[sample.allocator], sample.bytes);
-      sample.bytes = total;
-    }
-  }
-  return devices;
-}
-
-std::optional<int64_t> Peak(const std::vector<Sample>& samples, Interval marker) {
-  auto sample = std::ranges::lower_bound(samples, marker.start, {}, &Sample::time_ns);
+// The highest of the samples in the marker and the last one before it, or null.
+const MemoryLevel* Peak(const std::vector<MemoryLevel>& samples, Interval marker) {
+  auto sample = std::ranges::lower_bound(samples, marker.start, {}, &MemoryLevel::time_ns);
   if (sample != samples.begin()) --sample;
-  std::optional<int64_t> peak;
+  const MemoryLevel* peak = nullptr;
   for (; sample != samples.end() && sample->time_ns < marker.end; ++sample) {
-    peak = std::max(peak.value_or(0), sample->bytes);
+    if (peak == nullptr || sample->bytes > peak->bytes) peak = &*sample;
   }
   return peak;
+}
+
+pb::Finding FindingAt(int32_t device, int64_t time_ns, int32_t step, const Cut& cut) {
+  pb::Finding finding;
+  if (device != kHost) finding.set_gpu(device);
+  finding.set_time_ns(time_ns);
+  if (step != kNoStep) finding.set_step(cut.steps[step].number);
+  return finding;
+}
+
+void AddPeaks(const EventTable& table, const Cut& cut, pb::Meaning kind,
+              const std::function<DeviceSteps&(int32_t)>& figures_of,
+              std::vector<pb::Finding>& findings) {
+  for (const auto& [device, samples] : ReadMemoryLevels(table, kind)) {
+    const MemoryLevel* highest = nullptr;
+    int32_t highest_step = kNoStep;
+    for (int32_t step = 0; step < std::ssize(cut.steps); ++step) {
+      const MemoryLevel* peak = Peak(samples, cut.steps[step].marker);
+      if (peak == nullptr) continue;
+      if (kind == pb::MEANING_RESERVED_BYTES) {
+        figures_of(device)[step].set_peak_reserved_bytes(peak->bytes);
+        continue;
+      }
+      figures_of(device)[step].set_peak_allocated_bytes(peak->bytes);
+      if (highest != nullptr && peak->bytes <= highest->bytes) continue;
+      highest = peak;
+      highest_step = step;
+    }
+    if (highest == nullptr) continue;
+    *findings.emplace_back(FindingAt(device, highest->time_ns, highest_step, cut)).mutable_peak() =
+        AliveAt(table, device, *highest);
+  }
+}
+
+pb::Finding OutOfMemory(const EventTable& table, const Cut& cut, const Row& row) {
+  const int32_t device = DeviceOf(table.shape(row.shape));
+  pb::Finding finding =
+      FindingAt(device, row.start_ns, cut.StepOfHostTime(row.start_ns).first, cut);
+  const std::optional<int64_t> wanted = table.Integer(row, pb::MEANING_CHANGE_BYTES);
+  finding.mutable_incident()->set_kind("out_of_memory");
+  finding.mutable_incident()->set_message(
+      fmt::format("{} ran out of memory{}", DeviceName(device),
+                  wanted ? fmt::format(" on a request for {} bytes", *wanted) : ""));
+  return finding;
 }
 
 }  // namespace
@@ -145,17 +148,12 @@ Summaries SummarizeSteps(const EventTable& table, const Cut& cut) {
     summaries.compute =
         summaries.compute.Union(AddWorkFigures(std::move(work), cut, figures_of(gpu)));
   }
-  for (const auto& [kind, set] :
-       {std::pair{pb::MEANING_ALLOCATED_BYTES, &pb::DeviceFigures::set_peak_allocated_bytes},
-        {pb::MEANING_RESERVED_BYTES, &pb::DeviceFigures::set_peak_reserved_bytes}}) {
-    for (const auto& [device, samples] : MemoryLevels(table, kind)) {
-      for (size_t step = 0; step < cut.steps.size(); ++step) {
-        if (const auto peak = Peak(samples, cut.steps[step].marker)) {
-          (figures_of(device)[step].*set)(*peak);
-        }
-      }
-    }
+  for (const pb::Meaning kind : {pb::MEANING_ALLOCATED_BYTES, pb::MEANING_RESERVED_BYTES}) {
+    AddPeaks(table, cut, kind, figures_of, summaries.findings);
   }
+  table.ForEach(pb::ROLE_OUT_OF_MEMORY, [&](const Row& row) {
+    summaries.findings.push_back(OutOfMemory(table, cut, row));
+  });
 
   std::vector<Interval> waits;
   table.ForEach(pb::ROLE_INPUT_WAIT, [&](const Row& row) { waits.push_back(row.interval()); });
@@ -170,6 +168,7 @@ Summaries SummarizeSteps(const EventTable& table, const Cut& cut) {
     step.set_start_ns(bounds.window.start);
     step.set_duration_ns(bounds.window.Length());
     step.set_host_ns(bounds.marker.Length());
+    step.set_lead_ns(bounds.window.start - bounds.marker.start);
     if (at > 0) step.set_gap_ns(bounds.window.start - cut.steps[at - 1].window.end);
     if (input_traced) {
       step.set_input_wait_ns(starved.LengthIn({step.start_ns() - step.gap_ns(), EndNs(step)}));

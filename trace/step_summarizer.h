@@ -14,6 +14,7 @@ struct Summaries {
   std::vector<pb::Step> steps;
   // When any GPU of the capture computes.
   IntervalSet compute;
+  std::vector<pb::Finding> findings;
 };
 
 Summaries SummarizeSteps(const EventTable& table, const Cut& cut);

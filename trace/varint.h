@@ -105,6 +105,7 @@ class ByteReader {
   std::string_view Sized() { return Raw(Varint()); }
 
   bool ok() const { return ok_; }
+  size_t left() const { return rest_.size(); }
   bool AtEnd() const { return rest_.empty(); }
 
  private:

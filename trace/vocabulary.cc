@@ -10,7 +10,9 @@
 namespace steptrace {
 
 std::string DeviceName(int32_t device) {
-  return device == kHost ? "cpu" : fmt::format("gpu:{}", device);
+  if (device == kHost || device == kSomeGpu) return device == kHost ? "cpu" : "gpu";
+  return device >= kFirstTpu ? fmt::format("tpu:{}", device - kFirstTpu)
+                             : fmt::format("gpu:{}", device);
 }
 
 absl::Status CheckJobName(std::string_view job) {

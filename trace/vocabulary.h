@@ -1,6 +1,7 @@
 // The names and small facts that every part shares.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -19,8 +20,11 @@ inline constexpr int64_t kSecond = 1'000'000'000;
 // As a date it is in the year 2116.
 inline constexpr int64_t kTimeLimit = (int64_t{1} << 62) - 1;
 
-// A device is a GPU's index, or this.
+// A device is a GPU's index, a TPU's plus kFirstTpu, or kHost.
 inline constexpr int32_t kHost = -1;
+inline constexpr int32_t kFirstTpu = 1 << 20;
+// The rank's GPU, where a log does not say which that is.
+inline constexpr int32_t kSomeGpu = kFirstTpu - 1;
 
 // The device of any message with an optional `gpu`.
 template <typename Message>
@@ -28,7 +32,7 @@ int32_t DeviceOf(const Message& message) {
   return message.has_gpu() ? message.gpu() : kHost;
 }
 
-// "gpu:0" or "cpu".
+// "gpu:0", "tpu:0", "cpu", or "gpu" for kSomeGpu.
 std::string DeviceName(int32_t device);
 
 inline bool IsKernel(pb::Role role) {
@@ -37,6 +41,24 @@ inline bool IsKernel(pb::Role role) {
 
 inline bool IsWork(pb::Role role) {
   return IsKernel(role) || role == pb::ROLE_COPY || role == pb::ROLE_COPY_TO_DEVICE;
+}
+
+inline bool IsRuntimeCall(pb::Role role) {
+  return role == pb::ROLE_RUNTIME_CALL || role == pb::ROLE_KERNEL_LAUNCH;
+}
+
+// A span in which the framework does something on the host.
+inline bool IsHostOp(pb::Role role) {
+  return role == pb::ROLE_HOST_OP || role == pb::ROLE_DISPATCH || role == pb::ROLE_OPTIMIZER_STEP ||
+         role == pb::ROLE_INPUT_WAIT || role == pb::ROLE_INPUT_STAGE ||
+         role == pb::ROLE_COLLECTIVE_CALL || role == pb::ROLE_HOST_COLLECTIVE;
+}
+
+// How many steps the row adds to step-time statistics.
+inline uint64_t TimedSteps(const pb::Step& step) {
+  if (step.has_logged())
+    return step.logged().timed() ? std::max<uint64_t>(step.logged().covers(), 1) : 0;
+  return step.source() == pb::STEP_SOURCE_CAPTURE ? 0 : 1;
 }
 
 inline int64_t BusyNs(const pb::WorkFigures& work) {

@@ -6,6 +6,7 @@
 #include "agent/formats/event_matcher.h"
 #include "agent/formats/json_repair.h"
 #include "agent/formats/json_scan.h"
+#include "agent/formats/readers.h"
 #include "trace/status.h"
 #include "trace/text.h"
 
@@ -34,8 +35,8 @@ class ChromeReader {
       input_.ConsumeTo(input_.begin() + kByteOrderMark.size());
     }
     RETURN_IF_ERROR(Advance());
-    const bool is_object = input_.text().starts_with('{');
-    RETURN_IF_ERROR(is_object ? ReadObject() : ReadEvents());
+    is_object_ = input_.text().starts_with('{');
+    RETURN_IF_ERROR(is_object_ ? ReadObject() : ReadEvents());
     if (!file_.cut && file_.has_events_array) RETURN_IF_ERROR(ReadRemainder());
     file_.first_start_ns = builder_.first_start_ns();
     return std::move(file_);
@@ -94,7 +95,7 @@ class ChromeReader {
       if (end != nullptr) {
         const char* next = json::SkipSpace(end);
         if ((*next == ',' || *next == '}') && json::IsValid({input_.begin(), end})) {
-          AddMember(key, std::string(input_.begin(), end));
+          file_.Add(key, std::string(input_.begin(), end));
           break;
         }
       }
@@ -102,7 +103,7 @@ class ChromeReader {
       if (end != input_.end() || !CanExtend(kMaxHeaderValueBytes)) {
         end = json::DamagedValueEnd(input_.begin(), input_.end());
         if (end != nullptr) {
-          AddMember(key, json::RepairValue({input_.begin(), end}));
+          file_.Add(key, json::RepairValue({input_.begin(), end}));
           table_.AddDamage(kHeaderRepair);
           break;
         }
@@ -118,12 +119,6 @@ class ChromeReader {
     return absl::OkStatus();
   }
 
-  void AddMember(const std::string& key, std::string json) {
-    pb::Field& member = file_.header.emplace_back();
-    member.set_key(key);
-    member.set_json(std::move(json));
-  }
-
   absl::Status ReadEvents() {
     file_.has_events_array = true;
     input_.ConsumeTo(input_.begin() + 1);
@@ -135,6 +130,7 @@ class ChromeReader {
       input_.ConsumeTo(at);
       if (at >= stop) {
         file_.cut = input_.at_last();
+        file_.open_ended = file_.cut && !is_object_;
       } else if (*at == ']' && json::EndsEvents(input_.text())) {
         input_.ConsumeTo(at + 1);
         break;
@@ -223,6 +219,7 @@ class ChromeReader {
   EventBuilder builder_;
   ChromeFile file_;
   std::vector<json::Member> members_;
+  bool is_object_ = false;
   size_t strangers_ = 0;
 };
 
@@ -231,6 +228,11 @@ class ChromeReader {
 std::string_view ChromeFile::Find(std::string_view key) const {
   const auto found = std::ranges::find(header, key, &pb::Field::key);
   return found == header.end() ? std::string_view() : found->json();
+}
+
+void ChromeFile::Add(const std::string& key, std::string json) {
+  header.emplace_back().set_key(key);
+  header.back().set_json(std::move(json));
 }
 
 bool LooksLikeJson(std::string_view head) {

@@ -17,14 +17,15 @@ struct ChromeFile {
   std::vector<pb::Field> header;
   // It ends before its last bracket.
   bool cut = false;
+  // It is a bare list that stops after a whole event, which Chrome's format allows.
+  bool open_ended = false;
   bool has_events_array = false;
   std::optional<int64_t> first_start_ns;
 
   // Empty if there is no such member.
   std::string_view Find(std::string_view key) const;
+  void Add(const std::string& key, std::string json);
 };
-
-bool LooksLikeJson(std::string_view head);
 
 // Appends the events to `table`. Damage costs at most the event that it is in, and is noted in the
 // table. Fails only if the file cannot be read, or is not a JSON object or array.

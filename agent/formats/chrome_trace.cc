@@ -1,7 +1,11 @@
 #include "agent/formats/chrome_trace.h"
 
+#include <re2/re2.h>
+#include <simdjson.h>
+
 #include <algorithm>
 
+#include "agent/formats/json_repair.h"
 #include "trace/status.h"
 #include "trace/text.h"
 
@@ -19,40 +23,91 @@ std::optional<int64_t> TimeBase(const ChromeFile& file) {
   return base > 0 && base < kTimeLimit ? base : std::nullopt;
 }
 
+void ReadDevices(std::string_view json, pb::CaptureDetails& details) {
+  simdjson::dom::parser parser;
+  simdjson::dom::array devices;
+  if (parser.parse(std::string(json)).get(devices) != simdjson::SUCCESS) return;
+  for (const simdjson::dom::element device : devices) {
+    int64_t number = 0;
+    if (device["id"].get(number) != simdjson::SUCCESS || number < 0 || number >= 2 * kFirstTpu)
+      continue;
+    pb::CaptureDetails::Gpu& gpu = *details.add_gpus();
+    gpu.set_index(static_cast<int32_t>(number));
+    std::string_view name;
+    if (device["name"].get(name) == simdjson::SUCCESS) gpu.set_name(std::string(name));
+    if (device["totalGlobalMem"].get(number) == simdjson::SUCCESS) gpu.set_memory_bytes(number);
+  }
+}
+
+// These members are Kineto's. Other readers write what they know under the same names.
+void ReadHeader(const ChromeFile& file, CaptureDraft& draft) {
+  const auto text_of = [&](std::string_view key) {
+    const std::string_view json = file.Find(key);
+    return json.starts_with('"') ? Printable(json::StringContent(json)) : "";
+  };
+  draft.capture.set_host(text_of("host_name"));
+  draft.job = text_of("PT_PROFILER_JOB_NAME");
+  ReadDevices(file.Find("deviceProperties"), draft.details);
+
+  // By pattern, because a rank must be found even where what stands beside it is damaged.
+  const std::string distributed = json::StringContent(file.Find("distributedInfo"));
+  static const RE2 rank(R"("rank"\s*:\s*"?(\d{1,9})\b)");
+  static const RE2 world_size(R"("world_size"\s*:\s*"?(\d{1,9})\b)");
+  uint32_t number = 0;
+  if (RE2::PartialMatch(distributed, rank, &number)) {
+    draft.capture.set_rank(number);
+    draft.capture.set_rank_source(pb::RANK_SOURCE_TRACE);
+  }
+  if (RE2::PartialMatch(distributed, world_size, &number)) draft.details.set_world_size(number);
+
+  size_t header_bytes = 0;
+  for (const pb::Field& member : file.header) {
+    if (member.key() == "steptrace" || header_bytes + member.ByteSizeLong() > kMaxStoredHeaderBytes)
+      continue;
+    header_bytes += member.ByteSizeLong();
+    *draft.details.add_header() = member;
+  }
+}
+
 }  // namespace
 
-absl::Status ReadChromeTrace(InputWindow& input, const KernelKinds& kinds, CaptureDraft& draft) {
-  EventTable& table = draft.table;
-  ASSIGN_OR_RETURN(const ChromeFile file, ReadChromeJson(input, table));
-  if (table.shape_count() == 0) {
+absl::Status ReadChromeTrace(InputWindow& input, const ReadContext& context, Drafts& drafts) {
+  CaptureDraft draft;
+  ASSIGN_OR_RETURN(const ChromeFile file, ReadChromeJson(input, draft.table));
+  if (draft.table.shape_count() == 0) {
     if (file.cut) return absl::UnavailableError("it ends before its first event");
     if (file.Find("schemaVersion").empty() || !file.has_events_array) {
       return absl::UnimplementedError("it is JSON, but holds no trace events");
     }
     return absl::FailedPreconditionError("the profiler recorded no events in it");
   }
-  if (!InterpretTf1(file, kinds, draft) && !InterpretKineto(file, kinds, draft)) {
-    return absl::UnimplementedError(
-        "it is a Chrome trace, but not from PyTorch's profiler or TensorFlow 1");
+  if (FinishExport(file, context, draft, drafts)) return absl::OkStatus();
+  FinishChromeTrace(file, context, draft);
+  drafts.push_back(std::move(draft));
+  return absl::OkStatus();
+}
+
+void FinishChromeTrace(const ChromeFile& file, const ReadContext& context, CaptureDraft& draft) {
+  EventTable& table = draft.table;
+  ReadHeader(file, draft);
+  if (!InterpretTf1(file, context, draft) && !InterpretXla(file, context, draft) &&
+      !InterpretKineto(file, context, draft)) {
+    InterpretPlainChrome(context, draft);
   }
-  if (file.cut) table.AddDamage({pb::FLAW_FILE_CUT});
+  if (file.cut && !file.open_ended) table.AddDamage({pb::FLAW_FILE_CUT});
   const std::optional<int64_t> base = TimeBase(file);
   table.Settle(base);
+  draft.details.set_base_ns(base.value_or(0));
 
   pb::Capture& capture = draft.capture;
+  const bool xla = draft.details.format() == "xla";
   capture.set_clock(table.extent().start >= kEarliestEpochNs ? pb::CLOCK_EPOCH
                                                              : pb::CLOCK_RELATIVE);
-  capture.set_family(table.first_digest());
-  capture.set_replaceable(file.cut);
-  draft.id = Hash(fmt::format("{} {} {} {} {}", table.digest(), base.value_or(0), file.cut,
-                              capture.rank(), capture.host()));
-  size_t header_bytes = 0;
-  for (const pb::Field& member : file.header) {
-    if (header_bytes + member.ByteSizeLong() > kMaxStoredHeaderBytes) continue;
-    header_bytes += member.ByteSizeLong();
-    *draft.details.add_header() = member;
-  }
-  return absl::OkStatus();
+  capture.set_family(xla ? XlaFamily(table) : table.first_digest());
+  capture.set_replaceable(xla || file.cut);
+  draft.unfinished = file.cut;
+  draft.id = Hash(fmt::format("{} {} {} {} {}", table.digest(), base.value_or(0),
+                              file.cut && !file.open_ended, capture.rank(), capture.host()));
 }
 
 std::string_view FixedArgument(const pb::Shape& shape, std::string_view key) {
@@ -62,10 +117,36 @@ std::string_view FixedArgument(const pb::Shape& shape, std::string_view key) {
   return {};
 }
 
+bool HasArgument(const pb::Shape& shape, std::string_view key) {
+  return std::any_of(shape.fields().begin(), shape.fields().end(),
+                     [&](const pb::Field& field) { return !field.outer() && field.key() == key; });
+}
+
 void GiveMeaning(std::string_view key, pb::Meaning meaning, pb::Shape& shape) {
   for (pb::Field& field : *shape.mutable_fields()) {
     if (!field.outer() && field.key() == key) field.set_meaning(meaning);
   }
+}
+
+TrackNames::TrackNames(const EventTable& table) {
+  for (ShapeId id = 0; id < table.shape_count(); ++id) {
+    const pb::Shape& shape = table.shape(id);
+    if (shape.phase() != "M") continue;
+    const std::string name = json::StringContent(FixedArgument(shape, "name"));
+    if (shape.name() == "process_name") processes[shape.process()] = name;
+    if (shape.name() == "thread_name") threads[{shape.process(), shape.thread()}] = name;
+  }
+}
+
+pb::Shape DerivedSpan(const pb::Shape& like, pb::Role role) {
+  pb::Shape shape = like;
+  shape.clear_fields();
+  shape.set_phase("X");
+  shape.set_has_start(true);
+  shape.set_has_duration(true);
+  shape.set_derived(true);
+  shape.set_role(role);
+  return shape;
 }
 
 }  // namespace steptrace

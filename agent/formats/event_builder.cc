@@ -1,6 +1,7 @@
 #include "agent/formats/event_builder.h"
 
 #include <algorithm>
+#include <array>
 
 #include "agent/formats/json_repair.h"
 #include "trace/text.h"
@@ -10,12 +11,8 @@ namespace {
 
 using HoleKind = EventMatcher::HoleKind;
 
-// These decide where an event belongs or what it means, so each value makes a shape of its own.
-bool IsPartOfShape(const json::Member& member) {
-  const std::string_view key = member.key;
-  if (!member.in_args) return key == "s" || key == "bp" || key == "args";
-  return key == "device" || key == "stream" || key == "Device Type" || key == "Device Id" ||
-         key == "dtype" || key == "name";
+bool IsFixed(std::string_view key, bool in_args) {
+  return in_args ? IsPartOfShape(key) : key == "s" || key == "bp" || key == "args";
 }
 
 // Thread 55 is also spelled "55".
@@ -30,6 +27,13 @@ bool IsPlainText(std::string_view text) {
 }
 
 }  // namespace
+
+bool IsPartOfShape(std::string_view key) {
+  static constexpr auto kKeys = std::to_array<std::string_view>(
+      {"device", "stream", "Device Type", "Device Id", "dtype", "name", "step_num", "step_name",
+       "allocator_name", "index_on_host"});
+  return std::ranges::find(kKeys, key) != kKeys.end();
+}
 
 std::string_view EventBuilder::Valid(std::string_view json, Parts& parts) {
   if ((json.starts_with('"') && IsPlainText(Unquoted(json))) || json::IsValid(json)) return json;
@@ -59,7 +63,7 @@ void EventBuilder::Sort(std::span<const json::Member> members, Parts& parts) {
     }
     // The key's quotes are still around it.
     member.key = Valid({member.key.data() - 1, member.key.size() + 2}, parts);
-    if (IsPartOfShape({Unquoted(member.key), {}, member.in_args})) {
+    if (IsFixed(Unquoted(member.key), member.in_args)) {
       fixed_.push_back({member.key, Valid(member.value, parts), member.in_args});
       continue;
     }

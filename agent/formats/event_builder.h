@@ -14,6 +14,10 @@
 
 namespace steptrace {
 
+// Whether an argument decides where an event belongs or what it means, so that each of its values
+// makes a shape of its own.
+bool IsPartOfShape(std::string_view key);
+
 // Not thread-safe.
 class EventBuilder {
  public:

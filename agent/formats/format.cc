@@ -1,42 +1,49 @@
 #include "agent/formats/format.h"
 
+#include <algorithm>
 #include <array>
 
-#include "agent/formats/chrome_json.h"
-#include "agent/formats/chrome_trace.h"
-#include "agent/formats/input_window.h"
+#include "agent/formats/readers.h"
 #include "trace/status.h"
-#include "trace/text.h"
 
 namespace steptrace {
 namespace {
 
 struct Format {
-  // Judges by the first bytes, after any gzip is undone.
   bool (*recognizes)(std::string_view head);
-  absl::Status (*read)(InputWindow& input, const KernelKinds& kinds, CaptureDraft& draft);
+  absl::Status (*read)(InputWindow& input, const ReadContext& context, Drafts& drafts);
 };
 
+// The first that recognizes a file reads it.
 constexpr auto kFormats = std::to_array<Format>({
+    {LooksLikeXplane, ReadXplane},
+    {LooksLikeTimelinesChart, ReadTimelinesChart},
     {LooksLikeJson, ReadChromeTrace},
+    {LooksLikeText, ReadLog},
 });
 
 }  // namespace
 
-absl::StatusOr<CaptureDraft> ReadTraceFile(const std::filesystem::path& path,
-                                           const ReadOptions& options) {
+absl::StatusOr<Drafts> ReadTraceFile(const std::filesystem::path& path,
+                                     const ReadOptions& options) {
   ASSIGN_OR_RETURN(const KernelKinds kinds, KernelKinds::Make(options.comm_patterns));
   ASSIGN_OR_RETURN(InputWindow input, InputWindow::Open(path, options.progress));
   if (input.size() == 0) return absl::UnavailableError("it is empty");
   for (const Format& format : kFormats) {
     if (!format.recognizes(input.text())) continue;
-    CaptureDraft draft;
-    RETURN_IF_ERROR(format.read(input, kinds, draft));
-    draft.details.set_path(ValidUtf8(std::filesystem::absolute(path).lexically_normal().string()));
-    return draft;
+    Drafts drafts;
+    RETURN_IF_ERROR(format.read(input, {path, options, kinds}, drafts));
+    return drafts;
   }
-  return absl::UnimplementedError(
-      "it is not a trace: expected PyTorch profiler JSON or a TensorFlow 1 timeline, in UTF-8");
+  return absl::UnimplementedError("it is not a trace: it is neither UTF-8 text nor an .xplane.pb");
+}
+
+bool IsDerivedFile(const std::filesystem::path& path) {
+  static constexpr auto kEndings =
+      std::to_array<std::string_view>({"overview_page.pb", "input_pipeline.pb", "kernel_stats.pb",
+                                       "tensorflow_stats.pb", "memory_profile.json.gz"});
+  return std::ranges::any_of(
+      kEndings, [&](std::string_view ending) { return path.native().ends_with(ending); });
 }
 
 }  // namespace steptrace

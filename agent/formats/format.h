@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -11,20 +12,27 @@
 
 namespace steptrace {
 
+class LogRules;
+
 struct ReadOptions {
   // RE2 patterns for communication kernels, beside the known libraries.
   std::vector<std::string> comm_patterns;
+  // Without them, logs are not read.
+  std::shared_ptr<const LogRules> log_rules;
   // Bytes read from disk are added to it. Not owned.
   std::atomic<uint64_t>* progress = nullptr;
 };
 
-// Reads a file in any known format, plain or gzipped. The result has the job, rank and host that
-// the trace itself gives, if any. A file that was cut short gives what it holds, and is marked
-// `replaceable`.
+using Drafts = std::vector<CaptureDraft>;
+
+// Reads a file in any known format, plain or gzipped. It gives at least one capture, with the job,
+// rank and host that the file itself gives, if any. A file that was cut short gives what it holds.
 //
 // Fails with kUnimplemented if the file is not a trace, and with kUnavailable if it is empty or
-// ends before its first event, as one that is still being written does. Errors leave out the path.
-absl::StatusOr<CaptureDraft> ReadTraceFile(const std::filesystem::path& path,
-                                           const ReadOptions& options);
+// ends too early to be read, as one that is still being written does. Errors leave out the path.
+absl::StatusOr<Drafts> ReadTraceFile(const std::filesystem::path& path, const ReadOptions& options);
+
+// Whether it is one of the files that TensorFlow derives from a profile and writes beside it.
+bool IsDerivedFile(const std::filesystem::path& path);
 
 }  // namespace steptrace

@@ -1,11 +1,7 @@
 // What the events of PyTorch's profiler mean, from 2021 to today.
 #include <re2/re2.h>
-#include <simdjson.h>
-
-#include <limits>
 
 #include "agent/formats/chrome_trace.h"
-#include "agent/formats/json_repair.h"
 #include "trace/text.h"
 
 namespace steptrace {
@@ -17,7 +13,7 @@ bool IsAnyOf(std::string_view text, std::initializer_list<std::string_view> choi
 
 std::optional<int32_t> Index(std::string_view json) {
   const std::optional<int64_t> number = ParseInteger(Unquoted(json));
-  if (!number || *number < 0 || *number > std::numeric_limits<int32_t>::max()) return std::nullopt;
+  if (!number || *number < 0 || *number >= kSomeGpu) return std::nullopt;
   return static_cast<int32_t>(*number);
 }
 
@@ -71,7 +67,9 @@ void InterpretMemorySample(pb::Shape& shape) {
   const bool on_host = Index(FixedArgument(shape, "Device Type")) == 0;
   const std::optional<int32_t> gpu = Index(FixedArgument(shape, "Device Id"));
   if (!on_host && !gpu) return;
-  shape.set_role(pb::ROLE_MEMORY_SAMPLE);
+  shape.set_role(shape.name() == "[memory]" ? pb::ROLE_MEMORY_SAMPLE : pb::ROLE_OUT_OF_MEMORY);
+  GiveMeaning("Addr", pb::MEANING_ADDRESS, shape);
+  GiveMeaning("Bytes", pb::MEANING_CHANGE_BYTES, shape);
   GiveMeaning("Total Allocated", pb::MEANING_ALLOCATED_BYTES, shape);
   // The host's allocator reserves nothing that it could report, and writes zero.
   if (on_host) return;
@@ -83,16 +81,23 @@ void Interpret(const KernelKinds& kinds, pb::Shape& shape) {
   static const RE2 launch("Launch(Cooperative)?Kernel|GraphLaunch");
   const std::string_view category = shape.category();
   if (!shape.has_duration()) {
-    if (shape.name() == "[memory]" && shape.has_start()) InterpretMemorySample(shape);
-  } else if (IsAnyOf(category, {"kernel", "Kernel"})) {
+    if (IsAnyOf(shape.name(), {"[memory]", "[OutOfMemory]"}) && shape.has_start())
+      InterpretMemorySample(shape);
+  } else if (IsAnyOf(category, {"kernel", "Kernel", "mtia_ccp_events"})) {
     kinds.Classify(shape);
+    GiveMeaning("grid", pb::MEANING_GRID, shape);
+    GiveMeaning("block", pb::MEANING_BLOCK, shape);
+    GiveMeaning("registers per thread", pb::MEANING_REGISTERS, shape);
+    GiveMeaning("est. achieved occupancy %", pb::MEANING_OCCUPANCY_PERCENT, shape);
     PlaceWork(shape);
     if (shape.role() == pb::ROLE_COMMUNICATION) DescribeCollective(shape);
   } else if (IsAnyOf(category, {"gpu_memcpy", "gpu_memset", "Memcpy", "Memset"})) {
-    const bool to_device = shape.name().find("HtoD") != std::string::npos;
+    const bool to_device = shape.name().find("HtoD") != std::string::npos ||
+                           shape.name().find("M2D") != std::string::npos;
     shape.set_role(to_device ? pb::ROLE_COPY_TO_DEVICE : pb::ROLE_COPY);
     PlaceWork(shape);
-  } else if (IsAnyOf(category, {"cuda_runtime", "cuda_driver", "Runtime"})) {
+  } else if (category.ends_with("_runtime") || category.ends_with("_driver") ||
+             category == "Runtime") {
     const bool launches = RE2::PartialMatch(shape.name(), launch);
     shape.set_role(launches ? pb::ROLE_KERNEL_LAUNCH : pb::ROLE_RUNTIME_CALL);
     GiveMeaning("correlation", pb::MEANING_CORRELATION, shape);
@@ -103,50 +108,9 @@ void Interpret(const KernelKinds& kinds, pb::Shape& shape) {
   }
 }
 
-std::optional<int32_t> IndexAt(simdjson::dom::element object, const char* key) {
-  simdjson::dom::element value;
-  if (object[key].get(value) != simdjson::SUCCESS) return std::nullopt;
-  return Index(simdjson::minify(value));
-}
-
-void ReadHeader(const ChromeFile& file, CaptureDraft& draft) {
-  const auto text_of = [&](std::string_view key) {
-    const std::string_view json = file.Find(key);
-    return json.starts_with('"') ? Printable(json::StringContent(json)) : "";
-  };
-  draft.capture.set_host(text_of("host_name"));
-  draft.job = text_of("PT_PROFILER_JOB_NAME");
-
-  // By pattern, because a rank must be found even where what stands beside it is damaged.
-  const std::string distributed = json::StringContent(file.Find("distributedInfo"));
-  static const RE2 rank(R"("rank"\s*:\s*"?(\d{1,9})\b)");
-  static const RE2 world_size(R"("world_size"\s*:\s*"?(\d{1,9})\b)");
-  uint32_t number = 0;
-  if (RE2::PartialMatch(distributed, rank, &number)) {
-    draft.capture.set_rank(number);
-    draft.capture.set_rank_source(pb::RANK_SOURCE_TRACE);
-  }
-  if (RE2::PartialMatch(distributed, world_size, &number)) draft.details.set_world_size(number);
-
-  simdjson::dom::parser parser;
-  simdjson::dom::array devices;
-  if (parser.parse(std::string(file.Find("deviceProperties"))).get(devices) != simdjson::SUCCESS)
-    return;
-  for (const simdjson::dom::element device : devices) {
-    const std::optional<int32_t> index = IndexAt(device, "id");
-    if (!index) continue;
-    pb::CaptureDetails::Gpu& gpu = *draft.details.add_gpus();
-    gpu.set_index(*index);
-    std::string_view name;
-    int64_t bytes = 0;
-    if (device["name"].get(name) == simdjson::SUCCESS) gpu.set_name(std::string(name));
-    if (device["totalGlobalMem"].get(bytes) == simdjson::SUCCESS) gpu.set_memory_bytes(bytes);
-  }
-}
-
 }  // namespace
 
-bool InterpretKineto(const ChromeFile& file, const KernelKinds& kinds, CaptureDraft& draft) {
+bool InterpretKineto(const ChromeFile& file, const ReadContext& context, CaptureDraft& draft) {
   bool known = !file.Find("schemaVersion").empty() || !file.Find("distributedInfo").empty();
   for (ShapeId id = 0; id < draft.table.shape_count() && !known; ++id) {
     known = IsAnyOf(draft.table.shape(id).category(),
@@ -155,10 +119,9 @@ bool InterpretKineto(const ChromeFile& file, const KernelKinds& kinds, CaptureDr
   }
   if (!known) return false;
   draft.details.set_format("kineto");
-  ReadHeader(file, draft);
   for (ShapeId id = 0; id < draft.table.shape_count(); ++id) {
     pb::Shape& shape = draft.table.shape(id);
-    Interpret(kinds, shape);
+    Interpret(context.kinds, shape);
     const bool on_host = shape.role() != pb::ROLE_OTHER && shape.role() != pb::ROLE_PROFILER &&
                          !IsWork(shape.role());
     if (shape.role() == pb::ROLE_STEP_MARKER || (on_host && draft.capture.process().empty())) {

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 #include <sys/utsname.h>
 
+#include "agent/logs/log_rules.h"
 #include "cli/commands/commands.h"
 #include "cli/daemon.h"
 #include "cli/shared_flags.h"
@@ -34,6 +35,9 @@ class AgentCommand : public Command {
          Into(options_.state), Flag::kRequired},
         {"--watch", "DIR", "A folder to follow, with its subfolders. It need not exist yet.",
          Onto(options_.folders), Flag::kRepeated},
+        {"--tail", "GLOB", "Logs to follow, such as 'logs/*/train.log'.", Onto(options_.tails),
+         Flag::kRepeated},
+        LogRulesFlag(rule_files_),
         CollectorFlag(options_.collector),
         {"--spool-cap", "SIZE",
          "Stop reading files while the spool holds this much, 1GiB by default.",
@@ -49,11 +53,12 @@ class AgentCommand : public Command {
   }
 
   absl::Status Run() override {
+    ASSIGN_OR_RETURN(options_.log_rules, LogRules::Make(rule_files_));
     BecomeDaemon();
     if (utsname system = {}; uname(&system) == 0) options_.identity.default_host = system.nodename;
     ASSIGN_OR_RETURN(const auto agent, Agent::Start(options_, OpenChannel(options_.collector)));
-    if (options_.folders.empty())
-      spdlog::warn("with no --watch, this agent only sends what is in its spool");
+    if (options_.folders.empty() && options_.tails.empty())
+      spdlog::warn("with no --watch or --tail, this agent only sends what is in its spool");
     for (const std::filesystem::path& folder : options_.folders)
       spdlog::info("watching {}", Printable(folder.string()));
     WaitForStopSignal();
@@ -62,6 +67,7 @@ class AgentCommand : public Command {
 
  private:
   AgentOptions options_;
+  std::vector<std::filesystem::path> rule_files_;
 };
 
 }  // namespace

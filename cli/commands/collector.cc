@@ -47,7 +47,9 @@ class CollectorCommand : public Command {
                    "--insecure to listen there all the same",
                    address.ToString());
     }
-    for (const Address& address : {listen_, http_}) RETURN_IF_ERROR(CheckCanListen(address));
+    for (const Address& address : {listen_, http_})
+      RETURN_IF_ERROR(CheckCanListen(
+          address, "perhaps by another collector. Stop that, or choose another port"));
     BecomeDaemon();
     RETURN_IF_ERROR(Serve());
     spdlog::info("stopped");

@@ -9,9 +9,18 @@ namespace steptrace {
 
 std::unique_ptr<Command> MakeAgentCommand();
 std::unique_ptr<Command> MakeCollectorCommand();
+std::unique_ptr<Command> MakeExportCommand();
 std::unique_ptr<Command> MakeImportCommand();
+std::unique_ptr<Command> MakeIncidentsCommand();
+std::unique_ptr<Command> MakeInputCommand();
 std::unique_ptr<Command> MakeJobsCommand();
 std::unique_ptr<Command> MakeKernelsCommand();
+std::unique_ptr<Command> MakeMemoryCommand();
+std::unique_ptr<Command> MakeOpenCommand();
+std::unique_ptr<Command> MakeOpsCommand();
+std::unique_ptr<Command> MakeOverviewCommand();
+std::unique_ptr<Command> MakePlacementCommand();
+std::unique_ptr<Command> MakeReportCommand();
 std::unique_ptr<Command> MakeSimulateCommand();
 std::unique_ptr<Command> MakeStatusCommand();
 std::unique_ptr<Command> MakeStepCommand();

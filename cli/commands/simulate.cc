@@ -34,7 +34,7 @@ class SimulateCommand : public Command {
     Print(fmt::format("{}: stored a simulated job of {}, {} and {}.\n", options_.job,
                       Counted(options_.ranks, "rank"), Counted(options_.steps, "step"),
                       Counted(events_, "event")));
-    TellNextCommand(options_.job, connection->Flag());
+    TellNextCommand(options_.job, target_.Flag());
     return absl::OkStatus();
   }
 

@@ -89,9 +89,7 @@ class StatusCommand : public Command {
     if (format_ == Format::kTable) {
       PrintTables(status);
     } else {
-      const Record record = StatusRecord(status);
-      Print(format_ == Format::kJson ? record.Json() + '\n'
-                                     : record.CsvHeading() + record.CsvLine());
+      PrintRecord(format_, StatusRecord(status));
     }
     return absl::OkStatus();
   }

@@ -19,26 +19,17 @@ constexpr uint32_t kTableRows = 200;
 void PrintTrend(std::span<const pb::StepRow> rows) {
   std::map<std::pair<uint32_t, int64_t>, int64_t> periods;
   for (const pb::StepRow& row : rows) {
-    if (IsPartial(row.step()) || row.step().source() == pb::STEP_SOURCE_CAPTURE) continue;
+    if (IsPartial(row.step()) || TimedSteps(row.step()) == 0) continue;
     int64_t& period = periods[{row.attempt(), row.step().number()}];
     period = std::max(period, PeriodNs(row.step()));
   }
   if (periods.size() < 3) return;
-  const size_t cells =
-      std::min(periods.size(), std::max<size_t>(TerminalWidth().value_or(100), 50) - 40);
-  std::vector<int64_t> highest(cells);
-  int64_t shortest = kTimeLimit;
-  size_t at = 0;
-  for (const auto& [step, period] : periods) {
-    int64_t& cell = highest[at++ * cells / periods.size()];
-    cell = std::max(cell, period);
-    shortest = std::min(shortest, period);
-  }
-  const int64_t longest = std::ranges::max(highest);
-  std::string line;
-  for (const int64_t period : highest) line += Level(Share(period, longest).value_or(0));
-  Print(fmt::format("\nPeriod {} {} to {}\n", Styled(Style::kCyan, line), HumanDuration(shortest),
-                    HumanDuration(longest)));
+  std::vector<int64_t> values;
+  values.reserve(periods.size());
+  for (const auto& entry : periods) values.push_back(entry.second);
+  Print(fmt::format("\nPeriod {} {} to {}\n", Styled(Style::kCyan, Sparkline(values, 40)),
+                    HumanDuration(std::ranges::min(values)),
+                    HumanDuration(std::ranges::max(values))));
 }
 
 class StepsCommand : public Command {

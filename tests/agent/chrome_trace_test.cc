@@ -154,8 +154,7 @@ TEST(ChromeTrace, SaysWhyAFileIsNotATrace) {
                          {"epoch 1 loss 0.5\n", Code::kUnimplemented, "not a trace"},
                          {R"({"learning_rate": 0.1})", Code::kUnimplemented, "no trace events"},
                          {R"([{"loss": 1}, {"loss": 2}])", Code::kUnimplemented, "no trace events"},
-                         {R"({"traceEvents": [{"ph": "X", "name": "paint", "ts": 1, "dur": 1}]})",
-                          Code::kUnimplemented, "not from PyTorch"},
+                         {std::string("PK\0\0", 4), Code::kUnimplemented, "neither"},
                          {R"({"schemaVersion": 1, "traceEvents": []})", Code::kFailedPrecondition,
                           "recorded no events"},
                          {bad_checksum, Code::kDataLoss, "checksum"}}) {

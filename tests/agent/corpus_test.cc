@@ -23,7 +23,8 @@ std::string Inflated(const std::filesystem::path& path) {
 void ExpectAllEventsKept(const std::vector<ListedFile>& files) {
   ASSERT_FALSE(files.empty());
   for (const ListedFile& file : files) {
-    const std::vector<std::string> stored = Encoded(Must(ReadTraceFile(file.path, {}))).Events();
+    const std::vector<std::string> stored =
+        Encoded(std::move(Must(ReadTraceFile(file.path, {}))[0])).Events();
     const std::vector<std::string> written = EventsOfJson(Inflated(file.path));
     const auto [ours, theirs] = std::ranges::mismatch(stored, written);
     ASSERT_EQ(stored.size(), written.size()) << file.path;

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.bench import stretch
 from tests.support.processes import BUILD, ENVIRONMENT, SHARED, STEPTRACE, Collector, Word, ask, run
 
 ROUNDS = 5
@@ -56,13 +57,13 @@ def bench_import(scratch: Path) -> None:
     file = scratch / "stretched.json"
     for name, copies in ("hta-nccl-memory", 10), ("tracelens-mi300-resnet18-cpu-memory", 50):
         with file.open("wb") as out:
-            stretch = [
+            command = [
                 sys.executable,
                 str(SHARED / "tools/stretch"),
                 str(trace_in(name)),
                 str(copies),
             ]
-            subprocess.run(stretch, stdout=out, check=True)
+            subprocess.run(command, stdout=out, check=True)
         size = file.stat().st_size
         bare, ours = [], []
         for _ in range(ROUNDS):
@@ -89,6 +90,39 @@ def bench_import(scratch: Path) -> None:
     file.write_bytes(gzip.decompress(trace_in("hta-nccl-metadata").read_bytes()))
     wall = statistics.median(import_cost(file, scratch).wall for _ in range(ROUNDS))
     report("import of hta-nccl-metadata, 10 MB, whole process", f"{wall * 1000:.0f} ms")
+
+
+def bench_formats(scratch: Path) -> None:
+    """Each format against Kineto's, by what its large file costs beyond its small one."""
+    kineto_ns = 0.0
+    for name, pattern, make, copies in [
+        ("Kineto", "kineto/hta-nccl-metadata/*", stretch.chrome, 25),
+        ("TensorFlow 1", "seeds/000*", stretch.chrome, 40),
+        ("XLA JSON", "tf2/curie*/**/*.trace.json.gz", stretch.chrome, 40),
+        ("XLA .xplane.pb", "xplane/xprof-tpu-inference/*", stretch.xplane, 30),
+        ("Horovod", "horovod/*/*", stretch.chrome, 70),
+        ("Gorgonia", "seeds/001*", stretch.chart, 1000),
+        ("Caffe log", "logs/caffe*/*", stretch.log, 300),
+        ("Megatron log", "logs/megatron*/*", stretch.log, 600),
+        ("Hugging Face log", "logs/hf-trainer/*", stretch.log, 700),
+        ("torchtitan log", "logs/torchtitan-qwen3/*", stretch.log, 3000),
+        ("placement log", "seeds/004*", stretch.log, 80),
+    ]:
+        source, file = next((SHARED / "corpus").glob(pattern)), scratch / "input"
+        seconds, amounts = [], []
+        for count in 1, copies:
+            size = file.write_bytes(make(source, count))
+            seconds.append(statistics.median(import_cost(file, scratch).cpu for _ in range(ROUNDS)))
+            with tempfile.TemporaryDirectory(dir=scratch) as data:
+                amounts.append(ask("import", file, "--data", data)[0]["events"] or size)
+        each_ns = (seconds[1] - seconds[0]) / (amounts[1] - amounts[0]) * 1e9
+        kineto_ns = kineto_ns or each_ns
+        times = f"{seconds[0] * 1000:.0f} ms small, {seconds[1] * 1000:.0f} ms large"
+        if make is stretch.log:
+            report(name, f"{times}, {1000 / each_ns:.0f} MB/s", "200 MB/s or more", each_ns <= 5)
+        else:
+            result = f"{times}, {each_ns:.0f} ns an event"
+            report(name, result, "at most 3x Kineto's", each_ns <= 3 * kineto_ns)
 
 
 def bench_size(scratch: Path) -> None:
@@ -176,35 +210,40 @@ def bench_collector(scratch: Path) -> None:
 
 
 def bench_query(scratch: Path) -> None:
-    data = scratch / "store"
-    run("simulate", "--ranks", 64, "--steps", 1000, "--data", data)
-    collector = Collector(scratch / "collector.log", data)
-    try:
-        print(f"queries of {collector.ask('status')['events']:,} simulated events, whole process")
-        for query in [
-            "jobs",
-            "status",
-            "steps simulated",
-            "steps simulated --slowest 10",
-            "steps simulated --rank 5 --format json",
-            "steps simulated --format json",
-            "step simulated 500",
-            "kernels simulated --steps 500",
-            "kernels simulated",
-        ]:
-            remote, local = (
-                statistics.median(cost_of(*query.split(), *where).wall for _ in range(ROUNDS))
-                for where in [("--collector", collector.address), ("--data", str(data))]
+    for ranks, steps in (2, 20), (64, 1000):
+        data = scratch / f"store-{ranks}"
+        run("simulate", "--ranks", ranks, "--steps", steps, "--data", data)
+        collector = Collector(scratch / "collector.log", data)
+        try:
+            print(
+                f"queries of {collector.ask('status')['events']:,} simulated events, whole process"
             )
-            report(
-                f"  {query}", f"{remote * 1000:.0f} ms over gRPC, {local * 1000:.0f} ms with --data"
-            )
-    finally:
-        collector.stop()
+            for query in [
+                "jobs",
+                "status",
+                "steps simulated --slowest 10",
+                "steps simulated --format json",
+                "step simulated 15",
+                *(f"{name} simulated" for name in ("kernels", "ops", "overview", "input")),
+                *(f"{name} simulated" for name in ("memory", "placement", "incidents")),
+                "export simulated --steps 15 --align -o -",
+                "export simulated --rank 1 -o -",
+            ]:
+                remote, local = (
+                    statistics.median(cost_of(*query.split(), *where).wall for _ in range(ROUNDS))
+                    for where in [("--collector", collector.address), ("--data", str(data))]
+                )
+                report(
+                    f"  {query}",
+                    f"{remote * 1000:.0f} ms over gRPC, {local * 1000:.0f} ms with --data",
+                )
+        finally:
+            collector.stop()
 
 
 BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "import": bench_import,
+    "formats": bench_formats,
     "size": bench_size,
     "collector": bench_collector,
     "query": bench_query,
@@ -216,7 +255,7 @@ def main() -> None:
     if not set(names) <= set(BENCHMARKS):
         sys.exit(f"the benchmarks are: {', '.join(BENCHMARKS)}")
     for name in names:
-        if name in ("import", "size") and not KINETO.exists():
+        if name in ("import", "formats", "size") and not KINETO.exists():
             print(f"{name}: skipped, because $STEPTRACE_SHARED holds no corpus of real traces")
             continue
         with tempfile.TemporaryDirectory(dir=BUILD) as scratch:

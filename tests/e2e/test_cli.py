@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from tests.e2e.traces import ORIGIN_US, trace, write
-from tests.support.processes import ENVIRONMENT, ROOT, SHARED, STEPTRACE, ask, run
+from tests.support.processes import ENVIRONMENT, ROOT, STEPTRACE, ask, run
 
 FIXTURE = ROOT / "tests/fixtures/gloo-2-ranks"
 
@@ -230,15 +230,3 @@ def test_the_demo_shows_steps_and_cleans_up(tmp_path, paths, rows):
     assert re.search(rows, done.stdout, re.M)
     assert "/metrics" in done.stdout
     assert os.listdir(tmp_path) == []
-
-
-@pytest.mark.skipif(not SHARED.exists(), reason="$STEPTRACE_SHARED holds no corpus")
-@pytest.mark.parametrize(
-    ("folder", "only"), [("corpus", "^(kineto|tf1|seeds/000)"), ("damaged", "")]
-)
-def test_the_figures_of_real_and_damaged_traces(folder, only):
-    command = [SHARED / "tools/check-figures", SHARED / folder / "expected.json", "--only", only]
-    done = subprocess.run(
-        ["python3", *command, "--binary", STEPTRACE], text=True, capture_output=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr

@@ -90,6 +90,8 @@ def test_every_metric_is_clean_and_documented(cluster):
     collector = cluster.collector()
     cluster.agent(collector, "idle").wait_for("connected")
     run("simulate", "--steps", 2, "--job", 'odd "name" \\ é', "--collector", collector.address)
+    log = write(cluster.folder / "a.log", b"loss = 0.5, step = 1\n")
+    run("import", log, "--collector", collector.address)
     page = collector.metrics()
     assert promtool_complaints(page) == (0, "")
     assert 'steptrace_job_simulated{training_job="odd \\"name\\" \\\\ é"} 1\n' in page

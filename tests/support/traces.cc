@@ -118,7 +118,8 @@ std::string Gzip(std::string_view bytes) {
 
 absl::StatusOr<CaptureDraft> ReadText(std::string_view text, const ReadOptions& options) {
   const TempFolder folder;
-  return ReadTraceFile(folder.Write("trace", text), options);
+  ASSIGN_OR_RETURN(Drafts drafts, ReadTraceFile(folder.Write("trace", text), options));
+  return std::move(drafts[0]);
 }
 
 Encoded::Encoded(CaptureDraft draft, const EncodeOptions& options)

@@ -1,0 +1,146 @@
+#include "agent/logs/log_rules.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <sstream>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
+#include "trace/file.h"
+#include "trace/status.h"
+
+namespace steptrace {
+namespace {
+
+constexpr std::string_view kBuiltInRules =
+#include "built_in_rules.inc"
+    ;
+
+// In the order of Action, and then the kinds of incident.
+constexpr auto kActionNames = std::to_array<std::string_view>(
+    {"progress", "step", "epoch_steps", "epoch_begin", "epoch_end", "reading", "memory", "device",
+     "placement", "net", "layer", "planned", "error", "out_of_memory", "collective_timeout"});
+
+// In the order of Group.
+constexpr auto kGroupNames = std::to_array<std::string_view>(
+    {"step",          "epoch",        "covers",       "of",           "step_s",
+     "step_ms",       "step_time",    "total_s",      "rate",         "allocated_gib",
+     "allocated_mib", "reserved_gib", "reserved_mib", "capacity_gib", "bytes",
+     "rank",          "device",       "name",         "message",      "readings",
+     "eval_readings"});
+static_assert(kGroupNames.size() == static_cast<size_t>(Group::kCount));
+
+// Bytes, because a log need not be valid UTF-8, and because that makes smaller automata.
+RE2::Options PatternOptions() {
+  RE2::Options options(RE2::Latin1);
+  options.set_log_errors(false);
+  options.set_max_mem(64 << 20);
+  return options;
+}
+
+}  // namespace
+
+std::optional<double> ParseLoggedNumber(std::string_view text) {
+  std::string bare;
+  if (text.find(',') != std::string_view::npos) {
+    std::ranges::remove_copy(text, std::back_inserter(bare), ',');
+    text = bare;
+  }
+  if (text.starts_with('+')) text.remove_prefix(1);
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (text.empty() || error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+LogRules::LogRules() : set_(PatternOptions(), RE2::UNANCHORED) {}
+
+absl::StatusOr<std::shared_ptr<const LogRules>> LogRules::Make(
+    std::span<const std::filesystem::path> files) {
+  const std::shared_ptr<LogRules> rules(new LogRules());
+  for (const std::filesystem::path& file : files) {
+    ASSIGN_OR_RETURN(const std::string text, ReadWholeFile(file));
+    RETURN_IF_ERROR(rules->AddRules(text, file.string()));
+  }
+  RETURN_IF_ERROR(rules->AddRules(kBuiltInRules, "the built-in rules"));
+  if (!rules->set_.Compile())
+    return absl::InvalidArgumentError("the log rules are too large to compile");
+  return rules;
+}
+
+absl::Status LogRules::AddRules(std::string_view text, const std::string& origin) {
+  std::istringstream lines(std::string(text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0)));
+  std::string line;
+  for (int number = 1; std::getline(lines, line); ++number) {
+    absl::StripAsciiWhitespace(&line);
+    if (line.empty() || line[0] == '#') continue;
+    const size_t gap = std::min(line.find_first_of(" \t"), line.size());
+    RETURN_IF_ERROR(Within(fmt::format("{}, line {}", origin, number),
+                           AddRule(line.substr(0, gap), line.substr(gap))));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status LogRules::AddRule(const std::string& action, std::string pattern) {
+  absl::StripLeadingAsciiWhitespace(&pattern);
+  const auto known = std::ranges::find(kActionNames, action) - kActionNames.begin();
+  if (known == std::ssize(kActionNames) || pattern.empty()) {
+    return Error(Code::kInvalidArgument,
+                 "\"{}\" is not an action followed by a pattern. The actions are: {}", action,
+                 fmt::join(kActionNames, ", "));
+  }
+  absl::StrReplaceAll({{"NUMBER", R"([-+]?(?:\d+\.?\d*(?:[eE][-+]?\d+)?|[nN]a[nN]|NAN|inf))"}},
+                      &pattern);
+  Rule rule = {std::min(static_cast<Action>(known), Action::kIncident), action,
+               std::make_unique<RE2>(pattern, PatternOptions())};
+  if (!rule.pattern->ok()) return Error(Code::kInvalidArgument, "{}", rule.pattern->error());
+  rule.groups.resize(rule.pattern->NumberOfCapturingGroups() + 1, {Group::kCount, ""});
+  for (const auto& [name, number] : rule.pattern->NamedCapturingGroups()) {
+    rule.groups[number] = {
+        static_cast<Group>(std::ranges::find(kGroupNames, name) - kGroupNames.begin()), name};
+  }
+  set_.Add(pattern, nullptr);
+  rules_.push_back(std::move(rule));
+  return absl::OkStatus();
+}
+
+void LogRules::Match(std::string_view line, absl::FunctionRef<void(const LogMatch&)> visit) const {
+  const re2::StringPiece text(line.data(), line.size());
+  // Asking which rules match costs more than asking whether any does.
+  if (!set_.Match(text, nullptr)) return;
+  thread_local std::vector<int> matching;
+  set_.Match(text, &matching);
+  std::ranges::sort(matching, {},
+                    [this](int rule) { return std::pair(rules_[rule].action, rule); });
+  std::optional<Action> done;
+  for (const int index : matching) {
+    const Rule& rule = rules_[index];
+    if (std::exchange(done, rule.action) == rule.action) continue;
+    absl::InlinedVector<re2::StringPiece, 8> pieces(rule.groups.size());
+    for (size_t from = 0; from < line.size() &&
+                          rule.pattern->Match(text, from, line.size(), RE2::UNANCHORED,
+                                              pieces.data(), static_cast<int>(pieces.size()));) {
+      LogMatch match = {rule.action, rule.kind};
+      for (size_t at = 1; at < pieces.size(); ++at) {
+        const auto& [group, name] = rule.groups[at];
+        const std::string_view piece(pieces[at].data(), pieces[at].size());
+        if (piece.empty() || name.empty()) continue;
+        if (group == Group::kCount) {
+          match.others.emplace_back(name, piece);
+        } else {
+          match.groups[static_cast<size_t>(group)] = piece;
+        }
+      }
+      visit(match);
+      // Ranks that write at once can run their lines together.
+      from = rule.action == Action::kMemory
+                 ? std::max<size_t>(from + 1, pieces[0].data() + pieces[0].size() - line.data())
+                 : line.size();
+    }
+  }
+}
+
+}  // namespace steptrace

@@ -1,0 +1,131 @@
+#include "analysis/verdict.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <vector>
+
+namespace steptrace {
+namespace {
+
+struct Remark {
+  std::string what;
+  std::string advice;
+};
+using Remarks = std::vector<Remark>;
+
+std::string Percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
+
+void NoteFailures(const pb::OverviewResponse& overview, Remarks& remarks) {
+  const auto has = [&](std::string_view kind) {
+    return std::any_of(overview.incidents().begin(), overview.incidents().end(),
+                       [&](const pb::IncidentRow& row) { return row.incident().kind() == kind; });
+  };
+  if (has("out_of_memory")) {
+    remarks.push_back({"It ran out of memory.",
+                       "Lower the batch size or checkpoint activations, and check that no other "
+                       "process is on the GPU."});
+  }
+  if (has("collective_timeout")) {
+    remarks.push_back({"A collective timed out.",
+                       "Look for a rank that did not report the timeout: it hung or died, and the "
+                       "others were waiting for it."});
+  }
+  if (remarks.empty() && has("error"))
+    remarks.push_back({"It reported errors.", "Read them with `steptrace incidents`."});
+  for (const pb::OverviewResponse::Progress& progress : overview.progress()) {
+    if (progress.name() == "loss" && !std::isfinite(progress.last())) {
+      remarks.push_back(
+          {"Its loss is no longer a number.",
+           "Find where that began with `steptrace steps`, and lower the learning rate."});
+    }
+  }
+}
+
+void NoteResources(const pb::OverviewResponse& overview, Remarks& remarks) {
+  if (const int idle = overview.idle_devices_size(); idle > 0) {
+    const std::string& model = overview.idle_devices(0).model();
+    remarks.push_back(
+        {fmt::format("{} of its {} accelerators{} got no work.", idle, overview.accelerators(),
+                     model.empty() ? "" : " (" + model + ")"),
+         "Spread the batch over them with data parallelism, or ask for fewer. See `steptrace "
+         "placement`."});
+  }
+  for (const pb::DeviceMemory& device : overview.memory()) {
+    const int64_t peak = std::max(device.peak_allocated_bytes(), device.peak_reserved_bytes());
+    const double share = static_cast<double>(peak) / static_cast<double>(device.capacity_bytes());
+    if (device.capacity_bytes() <= 0 || share < 0.9) continue;
+    remarks.push_back(
+        {fmt::format("Memory on {} reaches {} of its capacity.", device.device(), Percent(share)),
+         "Leave more room, or a longer batch may not fit. See `steptrace memory`."});
+    break;
+  }
+}
+
+void NoteSpeed(const pb::OverviewResponse& overview, Remarks& remarks) {
+  // Too few steps, or too noisy a warm-up, would make a smaller change mean nothing.
+  if (const double trend = overview.step_time().trend(); trend >= 0.1) {
+    remarks.push_back({fmt::format("Its last steps take {} longer than its first.", Percent(trend)),
+                       "Compare `steptrace ops --steps` for an early step and a late one."});
+  }
+  if (overview.input().share() >= 0.05) {
+    remarks.push_back(
+        {fmt::format("It is {} input-bound: {} of its time goes to getting data.",
+                     overview.input().share() >= 0.2 ? "highly" : "moderately",
+                     Percent(overview.input().share())),
+         "Use more loader workers, prefetching and pinned memory. See `steptrace input`."});
+  }
+  const pb::OverviewResponse::Breakdown& shares = overview.breakdown();
+  if (shares.exposed_comm() >= 0.15) {
+    remarks.push_back({fmt::format("Communication that no compute hides takes {} of its time.",
+                                   Percent(shares.exposed_comm())),
+                       "With `steptrace step`, see whether one rank joins late. If none does, "
+                       "overlap more or send less."});
+  }
+  if (shares.other_idle() >= 0.3) {
+    remarks.push_back(
+        {fmt::format("Its accelerators are idle for {} of the time, waiting for the host.",
+                     Percent(shares.other_idle())),
+         "Find the host's time with `steptrace ops`. Larger batches, compilation or CUDA graphs "
+         "launch less often."});
+  }
+}
+
+Remark WhenNothingStandsOut(const pb::OverviewResponse& overview) {
+  if (overview.partial()) {
+    return {"All its traced steps are partial, so nothing can be said of its speed.",
+            "`steptrace steps` gives the reason. Record the trace again."};
+  }
+  if (overview.has_breakdown() && overview.has_step_time()) {
+    return {fmt::format("Nothing stands out: compute fills {} of its time.",
+                        Percent(overview.breakdown().compute())),
+            "To go faster, start from the top of `steptrace kernels`."};
+  }
+  if (overview.has_capture_ns()) {
+    return {"No steps were found, so the figures are of the whole trace.",
+            "Mark steps with the profiler's `schedule=` or StepTraceAnnotation. `steptrace ops` "
+            "shows where the time went."};
+  }
+  if (overview.has_step_time() && overview.step_time().source() != pb::STEP_SOURCE_LOG) {
+    return {"Nothing stands out. No accelerator work was recorded.",
+            "To go faster, start from the top of `steptrace ops`."};
+  }
+  return {"Nothing stands out in its log.",
+          "Import a profiler trace of the job to see where its time goes."};
+}
+
+}  // namespace
+
+void Judge(pb::OverviewResponse& overview) {
+  Remarks remarks;
+  NoteFailures(overview, remarks);
+  // Partial steps, or a trace with all its start-up in it, would give false alarms.
+  if (!overview.partial() && overview.has_step_time()) NoteSpeed(overview, remarks);
+  NoteResources(overview, remarks);
+  if (remarks.empty()) remarks.push_back(WhenNothingStandsOut(overview));
+  overview.set_advice(remarks.front().advice);
+  for (const Remark& remark : remarks)
+    overview.mutable_verdict()->append(overview.verdict().empty() ? "" : " ").append(remark.what);
+}
+
+}  // namespace steptrace

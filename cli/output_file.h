@@ -1,0 +1,37 @@
+// A file that is written piece by piece, and gzipped if its name ends in .gz.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "trace/file.h"
+
+namespace steptrace {
+
+// What was at the path stays there until Finish succeeds. Errors name the path.
+class OutputFile {
+ public:
+  // "-" is standard output.
+  static absl::StatusOr<std::unique_ptr<OutputFile>> Open(const std::filesystem::path& path);
+  ~OutputFile();
+
+  absl::Status Write(std::string_view bytes) { return Put(bytes, false); }
+  absl::Status Finish();
+
+ private:
+  struct Deflater;
+
+  explicit OutputFile(std::filesystem::path path);
+  absl::Status Put(std::string_view bytes, bool last);
+
+  const std::filesystem::path path_;
+  // Empty if the path is written to directly, as a pipe or a device is.
+  std::filesystem::path draft_;
+  std::optional<File> file_;
+  std::unique_ptr<Deflater> deflater_;
+};
+
+}  // namespace steptrace

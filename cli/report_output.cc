@@ -1,0 +1,115 @@
+#include "cli/report_output.h"
+
+#include <cmath>
+
+#include "cli/step_output.h"
+#include "cli/terminal.h"
+#include "cli/units.h"
+
+namespace steptrace {
+namespace {
+
+Record HolderRecord(const pb::Holder& holder) {
+  Record record;
+  record.Add("name", holder.name())
+      .Add("bytes", holder.bytes())
+      .Add("count", holder.count(), holder.count() > 0);
+  return record;
+}
+
+}  // namespace
+
+void ReportStyle::PrintFooter(int rows, bool simulated) const {
+  if (Shown(rows) < rows) {
+    Print(Styled(Style::kDim,
+                 fmt::format("These are the top {} of {}. --limit 0 shows all.", limit, rows)) +
+          '\n');
+  }
+  if (simulated) PrintSimulatedNotice();
+}
+
+Record OpRecord(const pb::OpRow& op) {
+  Record record;
+  record.Add("name", op.name())
+      .Add("calls", op.calls())
+      .Add("total_ns", op.total_ns())
+      .Add("self_ns", op.self_ns())
+      .Add("device_ns", op.device_ns(), op.device_ns() > 0)
+      .Add("self_device_ns", op.self_device_ns(), op.device_ns() > 0)
+      .Add("where", IsWork(op.role()) ? "device" : "host")
+      .Add("category", op.category(), !op.category().empty());
+  return record;
+}
+
+Record InputRecord(const pb::InputResponse& input) {
+  Record record;
+  record.Add("verdict", input.verdict())
+      .Add("share", input.share(), input.has_share())
+      .Add("steps", input.steps());
+  for (const auto& [key, ns] : {std::pair{"mean_period_ns", input.period_ns()},
+                                {"mean_input_wait_ns", input.wait_ns()},
+                                {"mean_input_copy_ns", input.copy_ns()}}) {
+    record.Add(key, std::llround(Share(ns, input.steps()).value_or(0)), input.steps() > 0);
+  }
+  record.Add("partial", input.partial());
+  return record;
+}
+
+Record DeviceMemoryRecord(const pb::DeviceMemory& device) {
+  Record record;
+  record.Add("device", device.device())
+      .Add("peak_allocated_bytes", device.peak_allocated_bytes(), device.has_peak_allocated_bytes())
+      .Add("peak_reserved_bytes", device.peak_reserved_bytes(), device.has_peak_reserved_bytes())
+      .Add("planned_bytes", device.planned_bytes(), device.has_planned_bytes())
+      .Add("capacity_bytes", device.capacity_bytes(), device.has_capacity_bytes())
+      .Add("rank", device.rank(), device.has_rank())
+      .Add("step", device.step(), device.has_step());
+  if (device.has_alive()) {
+    const pb::Peak& alive = device.alive();
+    record.Add("alive", RecordsOf(alive.holders(), alive.holders_size(), HolderRecord));
+    record.AddJson("alive_other_bytes", std::to_string(alive.other_bytes()));
+  }
+  if (!device.nets().empty()) {
+    record.Add("nets",
+               RecordsOf(device.nets(), device.nets_size(), [](const pb::DeviceMemory::Net& net) {
+                 return Record().Add("name", net.name()).Add("planned_bytes", net.planned_bytes());
+               }));
+  }
+  if (!device.layers().empty())
+    record.Add("layers", RecordsOf(device.layers(), device.layers_size(), HolderRecord));
+  return record;
+}
+
+Record IncidentRecord(const pb::IncidentRow& row) {
+  Record record;
+  record.Add("kind", row.incident().kind())
+      .Add("message", row.incident().message())
+      .Add("count", row.count())
+      .Add("attempt", row.attempt())
+      .Add("rank", row.rank(), row.has_rank())
+      .Add("device", row.device(), !row.device().empty())
+      .Add("step", row.step(), row.has_step())
+      .Add("time", Rfc3339(row.time_ns()), row.has_time_ns())
+      .Add("path", row.path())
+      .Add("line", row.line(), row.line() > 0);
+  return record;
+}
+
+std::string DescribeMemory(const pb::DeviceMemory& device) {
+  std::string text;
+  int64_t most = 0;
+  const auto add = [&](bool known, int64_t bytes, std::string_view kind) {
+    if (known) text += fmt::format("{}{} {}", text.empty() ? "" : ", ", HumanBytes(bytes), kind);
+    most = std::max(most, bytes);
+  };
+  add(device.has_peak_allocated_bytes(), device.peak_allocated_bytes(), "allocated");
+  add(device.has_peak_reserved_bytes(), device.peak_reserved_bytes(), "reserved");
+  add(device.has_planned_bytes(), device.planned_bytes(), "planned");
+  if (device.capacity_bytes() > 0) {
+    text += fmt::format(", of {} ({})", HumanBytes(device.capacity_bytes()),
+                        Percent(Share(most, device.capacity_bytes())));
+  }
+  return text;
+}
+
+}  // namespace steptrace

@@ -1,0 +1,32 @@
+// The parts of reports that more than one command prints.
+#pragma once
+
+#include <string>
+
+#include "cli/record.h"
+#include "cli/report_command.h"
+#include "steptrace/v1/reports.pb.h"
+
+namespace steptrace {
+
+Record OpRecord(const pb::OpRow& op);
+Record InputRecord(const pb::InputResponse& input);
+Record DeviceMemoryRecord(const pb::DeviceMemory& device);
+Record IncidentRecord(const pb::IncidentRow& row);
+
+// "4.20 GiB allocated, 5.00 GiB reserved, of 31.75 GiB (16%)".
+std::string DescribeMemory(const pb::DeviceMemory& device);
+
+// The records of the first `count` rows.
+template <typename Rows, typename Make>
+std::vector<Record> RecordsOf(const Rows& rows, int count, Make make) {
+  std::vector<Record> records;
+  records.reserve(count);
+  for (int at = 0; at < count; ++at) records.push_back(make(rows[at]));
+  return records;
+}
+
+Record OverviewRecord(const pb::OverviewResponse& overview, const std::string& job);
+void PrintOverview(const pb::OverviewResponse& overview, const ReportStyle& style);
+
+}  // namespace steptrace

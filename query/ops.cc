@@ -1,0 +1,53 @@
+#include "analysis/step_statistics.h"
+#include "query/answers.h"
+#include "query/totals.h"
+#include "trace/status.h"
+
+namespace steptrace {
+
+absl::StatusOr<pb::OpsResponse> AnswerOps(const JobView& view) {
+  pb::OpsResponse response;
+  response.set_simulated(IsSimulated(view));
+  absl::flat_hash_map<std::tuple<std::string, std::string, bool>, pb::OpRow*> rows;
+  RETURN_IF_ERROR(ForEachName(
+      view, TotalsOf::kOps, [&](const pb::Shape& shape, const NameTotal& total, const pb::Launch*) {
+        const bool work = IsWork(shape.role());
+        const bool passes = view.PassesDevice(DeviceOf(shape)) ||
+                            (total.device_ns > 0 && view.PassesDevice(total.gpu));
+        if (!passes) return;
+        pb::OpRow*& row = rows[{shape.name(), shape.category(), work}];
+        if (row == nullptr) {
+          row = response.add_ops();
+          row->set_name(Demangled(shape.name()));
+          row->set_category(shape.category());
+          row->set_role(shape.role());
+        }
+        row->set_calls(row->calls() + total.calls);
+        row->set_total_ns(row->total_ns() + total.total_ns);
+        row->set_self_ns(row->self_ns() + total.total_ns - total.nested_ns);
+        const uint64_t device_ns = work ? total.total_ns : total.device_ns;
+        row->set_device_ns(row->device_ns() + device_ns);
+        // A runtime call's work is the own work of the op around it.
+        if (!IsRuntimeCall(shape.role()))
+          row->set_self_device_ns(row->self_device_ns() + device_ns - total.nested_device_ns);
+      }));
+  SortRows(*response.mutable_ops(), &pb::OpRow::total_ns);
+  return response;
+}
+
+absl::StatusOr<pb::InputResponse> AnswerInput(const JobView& view) {
+  StepStatistics statistics;
+  RETURN_IF_ERROR(view.ForEachStep([&](const Roster::Entry& capture, const pb::Step& step) {
+    statistics.Add(capture.attempt, step);
+  }));
+  pb::InputResponse response = statistics.Input();
+  ASSIGN_OR_RETURN(pb::OpsResponse ops, AnswerOps(view));
+  response.set_simulated(ops.simulated());
+  for (pb::OpRow& op : *ops.mutable_ops()) {
+    if (op.role() == pb::ROLE_INPUT_STAGE) response.add_stages()->Swap(&op);
+  }
+  SortRows(*response.mutable_stages(), &pb::OpRow::self_ns);
+  return response;
+}
+
+}  // namespace steptrace

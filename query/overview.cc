@@ -1,0 +1,131 @@
+#include <map>
+
+#include "absl/container/flat_hash_set.h"
+#include "analysis/step_statistics.h"
+#include "analysis/verdict.h"
+#include "query/answers.h"
+#include "query/devices.h"
+#include "trace/status.h"
+
+namespace steptrace {
+namespace {
+
+// The first and latest value of each reading, by attempt and then step or line.
+class Readings {
+ public:
+  void Add(uint32_t attempt, int64_t place, const pb::Reading& reading) {
+    const Value value = {{attempt, place}, reading.value()};
+    auto& [first, last] = ends_.try_emplace(reading.name(), value, value).first->second;
+    if (value.place < first.place) first = value;
+    if (value.place >= last.place) last = value;
+  }
+
+  void Describe(pb::OverviewResponse& overview) const {
+    for (const auto& [name, ends] : ends_) {
+      pb::OverviewResponse::Progress& progress = *overview.add_progress();
+      progress.set_name(name);
+      progress.set_first(ends.first.number);
+      progress.set_last(ends.second.number);
+    }
+  }
+
+ private:
+  struct Value {
+    std::pair<uint32_t, int64_t> place;
+    double number;
+  };
+  std::map<std::string, std::pair<Value, Value>> ends_;
+};
+
+// A trace of the host alone says nothing of which accelerators worked, and nor does one that lacks
+// some ranks.
+absl::Status AddIdleDevices(const JobView& view, absl::flat_hash_set<int32_t> working,
+                            pb::OverviewResponse& overview) {
+  bool placements_logged = false;
+  RETURN_IF_ERROR(view.ForEachFinding([&](const Roster::Entry&, const pb::Finding& finding) {
+    placements_logged = placements_logged || finding.has_placed_op();
+    if (finding.has_placed_op()) working.insert(DeviceOf(finding));
+  }));
+  ASSIGN_OR_RETURN(const KnownDevices known, FindDevices(view));
+  if ((working.empty() && !placements_logged) || known.ranks_missing || working.contains(kSomeGpu))
+    return absl::OkStatus();
+  for (const auto& [index, device] : known.devices) {
+    if (index == kSomeGpu) continue;
+    overview.set_accelerators(overview.accelerators() + 1);
+    if (working.contains(index)) continue;
+    overview.add_idle_devices()->set_device(DeviceName(index));
+    overview.mutable_idle_devices()->rbegin()->set_model(device.model);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AddHostTime(const JobView& view, pb::OverviewResponse& overview) {
+  constexpr int kListed = 5;
+  ASSIGN_OR_RETURN(const pb::OpsResponse ops, AnswerOps(view));
+  std::map<std::string, double> self_ns;
+  double all_ns = 0;
+  for (const pb::OpRow& op : ops.ops()) {
+    const bool is_state = op.category().starts_with("gorgonia.org/");
+    self_ns[is_state ? op.category().substr(op.category().rfind('/') + 1) : op.name()] +=
+        static_cast<double>(op.self_ns());
+    all_ns += static_cast<double>(op.self_ns());
+  }
+  if (all_ns == 0) return absl::OkStatus();
+  auto& shares = *overview.mutable_host_time();
+  for (const auto& [name, ns] : self_ns) {
+    shares.Add()->set_name(name);
+    shares.rbegin()->set_share(ns / all_ns);
+  }
+  SortRows(shares, &pb::OverviewResponse::HostShare::share);
+  shares.erase(shares.begin() + std::min(kListed, shares.size()), shares.end());
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<pb::OverviewResponse> AnswerOverview(const JobView& view) {
+  pb::OverviewResponse overview;
+  StepStatistics statistics;
+  Readings readings;
+  absl::flat_hash_set<int32_t> working;
+  RETURN_IF_ERROR(view.ForEachStep([&](const Roster::Entry& capture, const pb::Step& step) {
+    statistics.Add(capture.attempt, step);
+    for (const pb::Reading& reading : step.logged().readings())
+      readings.Add(capture.attempt, step.number(), reading);
+    for (const pb::DeviceFigures& device : step.devices()) {
+      if (device.has_work()) working.insert(DeviceOf(device));
+    }
+  }));
+  RETURN_IF_ERROR(
+      view.ForEachFinding([&](const Roster::Entry& capture, const pb::Finding& finding) {
+        if (finding.has_reading()) readings.Add(capture.attempt, finding.step(), finding.reading());
+        overview.set_epochs_begun(overview.epochs_begun() + finding.has_epoch_begun());
+        overview.set_epochs_finished(overview.epochs_finished() + finding.has_epoch_finished());
+      }));
+  statistics.Describe(overview);
+  readings.Describe(overview);
+  if (!overview.has_breakdown()) RETURN_IF_ERROR(AddHostTime(view, overview));
+  *overview.mutable_input() = statistics.Input();
+
+  ASSIGN_OR_RETURN(const pb::JobRow job, SummarizeJob(view));
+  overview.set_ranks(job.ranks());
+  overview.set_attempts(job.attempts());
+  overview.set_steps(job.steps());
+  overview.set_simulated(job.simulated());
+  ASSIGN_OR_RETURN(pb::MemoryResponse memory, AnswerMemory(view));
+  for (pb::DeviceMemory& device : *memory.mutable_devices()) {
+    device.clear_alive();
+    device.clear_layers();
+    overview.add_memory()->Swap(&device);
+  }
+  ASSIGN_OR_RETURN(pb::IncidentsResponse incidents, AnswerIncidents(view));
+  overview.mutable_incidents()->Swap(incidents.mutable_incidents());
+  RETURN_IF_ERROR(AddIdleDevices(view, std::move(working), overview));
+  if (job.ranks() == 0 && overview.incidents().empty()) {
+    return Error(Code::kNotFound, "no step of {} matches", view.job());
+  }
+  Judge(overview);
+  return overview;
+}
+
+}  // namespace steptrace
