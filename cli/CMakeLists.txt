@@ -46,5 +46,10 @@ target_link_libraries(steptrace_cli
 add_executable(steptrace main.cc)
 steptrace_target(steptrace)
 target_link_libraries(steptrace PRIVATE steptrace_cli)
+# Records are many small allocations, freed on other threads. Sanitizers bring their own allocator.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
+  target_link_libraries(steptrace PRIVATE PkgConfig::jemalloc)
+endif()
 set_target_properties(steptrace PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS steptrace)

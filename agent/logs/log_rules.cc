@@ -92,7 +92,8 @@ absl::Status LogRules::AddRule(const std::string& action, std::string pattern) {
                  "\"{}\" is not an action followed by a pattern. The actions are: {}", action,
                  fmt::join(kActionNames, ", "));
   }
-  absl::StrReplaceAll({{"NUMBER", R"([-+]?(?:\d+\.?\d*(?:[eE][-+]?\d+)?|[nN]a[nN]|NAN|inf))"}},
+  // No byte has two ways on, which lets RE2 find the groups in one pass.
+  absl::StrReplaceAll({{"NUMBER", R"([-+]?(?:\d+(?:\.\d*)?(?:[eE][-+]?\d+)?|[nN][aA][nN]|inf))"}},
                       &pattern);
   Rule rule = {std::min(static_cast<Action>(known), Action::kIncident), action,
                std::make_unique<RE2>(pattern, PatternOptions())};
@@ -109,9 +110,11 @@ absl::Status LogRules::AddRule(const std::string& action, std::string pattern) {
 
 void LogRules::Match(std::string_view line, absl::FunctionRef<void(const LogMatch&)> visit) const {
   const re2::StringPiece text(line.data(), line.size());
-  // Asking which rules match costs more than asking whether any does.
-  if (!set_.Match(text, nullptr)) return;
+  // Asking which rules match costs more than asking whether any does. Lines that match come in
+  // runs.
   thread_local std::vector<int> matching;
+  if (matching.empty() && !set_.Match(text, nullptr)) return;
+
   set_.Match(text, &matching);
   std::ranges::sort(matching, {},
                     [this](int rule) { return std::pair(rules_[rule].action, rule); });
