@@ -90,6 +90,7 @@ std::vector<bool> NumberSteps(std::span<Entry* const> entries) {
     const bool own_numbers = state.capture().numbered() && state.steps() > 0;
     Attempt& attempt = attempts[entry->rank];
     opens.push_back(attempt.latest == nullptr || !SameProcess(*attempt.latest, state.capture()) ||
+                    attempt.latest->segment() < state.capture().segment() ||
                     (own_numbers && attempt.last_own_step >= state.first_step()));
     if (opens.back()) attempt = {};
     attempt.latest = &state.capture();
@@ -128,6 +129,7 @@ void NumberAttempts(std::span<Entry* const> entries, const std::vector<bool>& op
 bool Replaces(const pb::CaptureState& richer, const pb::CaptureState& poorer) {
   const pb::Capture& a = richer.capture();
   const pb::Capture& b = poorer.capture();
+  if (a.has_copy_of() || b.has_copy_of()) return b.has_copy_of() && b.copy_of() == richer.id();
   // A file that was cut may have lost its rank with its end.
   if (!b.replaceable() || a.family() != b.family() || (HasFirmRank(b) && a.rank() != b.rank())) {
     return false;

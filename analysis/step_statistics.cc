@@ -37,7 +37,7 @@ void SetSpread(std::vector<std::pair<int64_t, uint64_t>> durations,
   }
 }
 
-void SetTrend(std::span<const int64_t> periods, pb::OverviewResponse::StepTime& time) {
+void SetPeriods(std::span<const int64_t> periods, pb::OverviewResponse::StepTime& time) {
   const size_t stretches = std::min(periods.size(), kStretches);
   for (size_t at = 0; at < stretches; ++at) {
     const size_t first = at * periods.size() / stretches;
@@ -46,6 +46,9 @@ void SetTrend(std::span<const int64_t> periods, pb::OverviewResponse::StepTime& 
     for (const int64_t ns : stretch) total_ns += static_cast<double>(ns);
     time.add_periods_ns(std::llround(total_ns / static_cast<double>(stretch.size())));
   }
+}
+
+void SetTrend(std::span<const int64_t> periods, pb::OverviewResponse::StepTime& time) {
   if (periods.size() < 5) return;
   const size_t third = (periods.size() + 1) / 3;
   if (const double before = Median(periods.first(third)); before > 0)
@@ -91,9 +94,10 @@ void StepStatistics::Add(uint32_t attempt, const pb::Step& step) {
 
 void StepStatistics::Describe(pb::OverviewResponse& overview) const {
   const Sums& traced = Traced();
-  const Sums& timed = sums_[kWhole].durations.empty() && !sums_[kLogged].durations.empty()
-                          ? sums_[kLogged]
-                          : traced;
+  // Traces are usually a sample of the steps that a log has.
+  uint64_t logged_steps = 0;
+  for (const auto& row : sums_[kLogged].durations) logged_steps += row.second;
+  const Sums& timed = logged_steps > sums_[kWhole].periods.size() ? sums_[kLogged] : traced;
   overview.set_partial(traced.any && !sums_[kWhole].any);
   if (!timed.durations.empty()) {
     pb::OverviewResponse::StepTime& time = *overview.mutable_step_time();
@@ -101,8 +105,13 @@ void StepStatistics::Describe(pb::OverviewResponse& overview) const {
     SetSpread(timed.durations, time);
     std::vector<int64_t> periods;
     periods.reserve(timed.periods.size());
-    for (const auto& entry : timed.periods) periods.push_back(entry.second);
-    SetTrend(periods, time);
+    size_t in_last_attempt = 0;
+    for (const auto& [step, period] : timed.periods) {
+      periods.push_back(period);
+      in_last_attempt += step.first == timed.periods.rbegin()->first.first;
+    }
+    SetPeriods(periods, time);
+    SetTrend(std::span(periods).last(in_last_attempt), time);
   } else if (capture_ns_ > 0) {
     overview.set_capture_ns(capture_ns_);
   }

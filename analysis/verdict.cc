@@ -66,7 +66,7 @@ void NoteSpeed(const pb::OverviewResponse& overview, Remarks& remarks) {
   // Too few steps, or too noisy a warm-up, would make a smaller change mean nothing.
   if (const double trend = overview.step_time().trend(); trend >= 0.1) {
     remarks.push_back({fmt::format("Its last steps take {} longer than its first.", Percent(trend)),
-                       "Compare `steptrace ops --steps` for an early step and a late one."});
+                       "Trace an early step and a late one, and compare `steptrace ops --steps`."});
   }
   if (overview.input().share() >= 0.05) {
     remarks.push_back(
@@ -101,11 +101,7 @@ Remark WhenNothingStandsOut(const pb::OverviewResponse& overview) {
                         Percent(overview.breakdown().compute())),
             "To go faster, start from the top of `steptrace kernels`."};
   }
-  if (overview.has_capture_ns()) {
-    return {"No steps were found, so the figures are of the whole trace.",
-            "Mark steps with the profiler's `schedule=` or StepTraceAnnotation. `steptrace ops` "
-            "shows where the time went."};
-  }
+
   if (overview.has_step_time() && overview.step_time().source() != pb::STEP_SOURCE_LOG) {
     return {"Nothing stands out. No accelerator work was recorded.",
             "To go faster, start from the top of `steptrace ops`."};
@@ -121,6 +117,12 @@ void Judge(pb::OverviewResponse& overview) {
   NoteFailures(overview, remarks);
   // Partial steps, or a trace with all its start-up in it, would give false alarms.
   if (!overview.partial() && overview.has_step_time()) NoteSpeed(overview, remarks);
+  if (!overview.partial() && overview.has_capture_ns()) {
+    remarks.push_back(
+        {"No steps were found, so the figures are of the whole trace.",
+         "Mark steps with the profiler's `schedule=` or StepTraceAnnotation. `steptrace ops` "
+         "shows where the time went."});
+  }
   NoteResources(overview, remarks);
   if (remarks.empty()) remarks.push_back(WhenNothingStandsOut(overview));
   overview.set_advice(remarks.front().advice);

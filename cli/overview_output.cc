@@ -69,6 +69,10 @@ void PrintBreakdown(const pb::OverviewResponse::Breakdown& shares, const Screen&
                        fmt::format("{:<14}{:>6} {}", name, Percent(share),
                                    Bar(share, std::min<size_t>(screen.room() - 21, 30))));
   }
+  if (shares.compute() < 0.99 * shares.compute_of_step()) {
+    screen.Line("", fmt::format("of all its time, {} of which lies between steps",
+                                Percent(1 - shares.compute() / shares.compute_of_step())));
+  }
   screen.Line("Utilization",
               fmt::format("{} busy and {} computing, of step time", Percent(shares.utilization()),
                           Percent(shares.compute_of_step())));

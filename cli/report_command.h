@@ -17,6 +17,7 @@ struct ReportStyle {
   Format format;
   // The rows that a list may have.
   int limit;
+  bool filtered = false;
 
   // How many of `rows` to print.
   int Shown(int rows) const { return limit == 0 ? rows : std::min(rows, limit); }
@@ -46,7 +47,8 @@ class ReportCommand : public Command {
     RETURN_IF_ERROR(Ask(flags_.target, request, response));
     print_(response,
            {job_, flags_.format,
-            static_cast<int>(limit_.value_or(flags_.format == Format::kTable ? table_rows_ : 0))});
+            static_cast<int>(limit_.value_or(flags_.format == Format::kTable ? table_rows_ : 0)),
+            flags_.filter.ByteSizeLong() > 0});
     return absl::OkStatus();
   }
 

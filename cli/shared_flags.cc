@@ -104,7 +104,7 @@ void AddTargetFlags(Target& target, Flags& flags) {
 }
 
 Flag FormatFlag(Format& format) {
-  return {"--format", "table|json|csv", "How to print the result. JSON and CSV are complete.",
+  return {"--format", "table|json|csv", "How to print the result. JSON and CSV have every row.",
           Into(format, ParseFormat)};
 }
 

@@ -63,6 +63,7 @@ void NoteSteps(const pb::StepRun& run, bool is_new, pb::CaptureState& state) {
     if (step.has_logged())
       state.set_covered_steps(state.covered_steps() +
                               std::max<uint64_t>(step.logged().covers(), 1));
+    state.set_widest_cover(std::max(state.widest_cover(), step.logged().covers()));
     state.set_first_step(std::min(state.first_step(), step.number()));
     state.set_last_step(std::max(state.last_step(), step.number()));
     state.set_run_reach_ns(std::max(state.run_reach_ns(), EndNs(step) - run.start_ns()));

@@ -117,7 +117,9 @@ class ChromeWriter : public ExportWriter {
   std::vector<std::string> Describe(size_t part) {
     const Roster::Entry& first = *parts_[part].captures[0];
     const pb::Capture& capture = first.state.capture();
-    std::vector<std::string> members;
+    std::vector<std::string> members = {fmt::format(
+        R"("capture": "{:x}", "family": "{:x}")",
+        capture.has_copy_of() ? capture.copy_of() : first.state.id(), capture.family())};
     if (parts_.size() > 1 || capture.rank_source() != pb::RANK_SOURCE_NONE)
       members.push_back(fmt::format("\"rank\": {}", first.rank));
     if (!capture.host().empty()) members.push_back("\"host\": " + JsonString(capture.host()));

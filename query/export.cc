@@ -143,8 +143,8 @@ absl::Status AnswerExport(const Snapshot& store, const pb::ExportRequest& reques
   ASSIGN_OR_RETURN(const JobView view, JobView::Open(store, request.job(), request.filter()));
   ASSIGN_OR_RETURN(Selections selections, Select(view, request.align()));
   if (selections.empty()) {
-    return Error(Code::kNotFound, "{} has no traced step{}. Logs have no events to export",
-                 request.job(), request.filter().ByteSizeLong() > 0 ? " that matches" : "");
+    return Error(Code::kNotFound, "{} has no traced step{}", request.job(),
+                 view.filtered() ? " that matches" : ", and logs have no events to export");
   }
   ASSIGN_OR_RETURN(std::vector<ExportPart> parts, DivideIntoParts(view, selections));
   if (request.align()) RETURN_IF_ERROR(Align(selections, parts));

@@ -83,9 +83,12 @@ JobView::JobView(const Snapshot& store, std::string job, pb::Filter filter, Rost
       steps_{Bound(filter_.has_first_step(), filter_.first_step(), -kTimeLimit),
              Bound(filter_.has_last_step(), filter_.last_step(), kTimeLimit)} {
   for (const Roster::Entry& capture : roster_.entries()) {
+    // A line of a log is filed under the last step that it covers.
+    const auto reach =
+        static_cast<int64_t>(std::max<uint64_t>(capture.state.widest_cover(), 1) - 1);
     const Interval stored = {
         std::max(capture.state.first_step(), steps_.start - capture.step_offset),
-        std::min(capture.state.last_step(), steps_.end - capture.step_offset)};
+        std::min(capture.state.last_step(), steps_.end + reach - capture.step_offset)};
     passing_.push_back(stored.IsSet() && PassesCapture(capture));
     if (passing_.back()) stored_steps_.Extend(stored);
   }
@@ -114,15 +117,15 @@ bool JobView::PassesCapture(const Roster::Entry& capture) const {
 bool JobView::Passes(const Roster::Entry& capture, int64_t stored_number, uint64_t covers,
                      Interval window) const {
   const int64_t number = stored_number + capture.step_offset;
+  const Interval covered = {number + 1 - static_cast<int64_t>(std::max<uint64_t>(covers, 1)),
+                            number + 1};
   if (capture.state.capture().logged() && capture.state.capture().numbered()) {
-    const Interval covered = {number + 1 - static_cast<int64_t>(std::max<uint64_t>(covers, 1)),
-                              number + 1};
     const auto traced = traced_steps_.find(capture.rank);
     if (traced != traced_steps_.end() && traced->second.LengthIn(covered) == covered.Length())
       return false;
   }
   return passing_[&capture - roster_.entries().data()] && steps_.start <= number &&
-         number <= steps_.end && window.end > times_.start && window.start < times_.end;
+         covered.start <= steps_.end && window.end > times_.start && window.start < times_.end;
 }
 
 bool JobView::Passes(const Roster::Entry& capture, const pb::Step& step) const {
@@ -184,13 +187,14 @@ absl::StatusOr<std::vector<Snapshot::RollupEntry>> JobView::RollupsInRange() con
 }
 
 absl::Status JobView::SelectFromRollup(int64_t index, std::vector<StepRef>& steps) const {
-  return ForEachRow(std::max(FirstStepOfRollup(index), stored_steps_.start),
-                    std::min(LastStepOfRollup(index), stored_steps_.end),
-                    [&](const Roster::Entry& capture, int64_t number, const pb::JobStep::Row& row) {
-                      if (!Passes(capture, number, row.covers(), WindowOf(row))) return;
-                      steps.push_back({&capture, row.run_start_ns(), row.run_index(),
-                                       row.position(), WindowOf(row)});
-                    });
+  return ForEachRow(
+      std::max(FirstStepOfRollup(index), stored_steps_.start),
+      std::min(LastStepOfRollup(index), stored_steps_.end),
+      [&](const Roster::Entry& capture, int64_t number, const pb::JobStep::Row& row) {
+        if (!Passes(capture, number, row.covers(), WindowOf(row))) return;
+        steps.push_back({&capture, row.run_start_ns(), row.run_index(), row.position(),
+                         WindowOf(row), number + capture.step_offset});
+      });
 }
 
 absl::StatusOr<std::vector<StepRef>> JobView::Select() const {
@@ -204,7 +208,8 @@ absl::StatusOr<std::vector<StepRef>> JobView::Select() const {
                          run.start_ns(),
                          run.index(),
                          static_cast<uint32_t>(position),
-                         {step.start_ns(), EndNs(step)}});
+                         {step.start_ns(), EndNs(step)},
+                         step.number() + capture.step_offset});
       }
       return absl::OkStatus();
     }));

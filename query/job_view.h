@@ -21,6 +21,8 @@ struct StepRef {
   uint32_t run_index;
   uint32_t position;
   Interval window;
+  // As readers see it.
+  int64_t number;
 };
 
 // The snapshot must outlive it.

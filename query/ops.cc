@@ -15,10 +15,11 @@ absl::StatusOr<pb::OpsResponse> AnswerOps(const JobView& view) {
         const bool passes = view.PassesDevice(DeviceOf(shape)) ||
                             (total.device_ns > 0 && view.PassesDevice(total.gpu));
         if (!passes) return;
-        pb::OpRow*& row = rows[{shape.name(), shape.category(), work}];
+        const std::string& name = shape.op().empty() ? shape.name() : shape.op();
+        pb::OpRow*& row = rows[{name, shape.category(), work}];
         if (row == nullptr) {
           row = response.add_ops();
-          row->set_name(Demangled(shape.name()));
+          row->set_name(Demangled(name));
           row->set_category(shape.category());
           row->set_role(shape.role());
         }

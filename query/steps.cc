@@ -15,8 +15,11 @@ absl::StatusOr<std::vector<StepRef>> Choose(const JobView& view, const pb::Steps
                    request.has_latest() ? view.SelectTop(JobView::Order::kLatest, request.latest())
                                         : view.Select());
   std::ranges::sort(steps, {}, [](const StepRef& step) {
-    return std::tuple(step.window.start, step.capture->rank, step.capture, step.run_index,
-                      step.position);
+    // The rows of logs have no start, and come first.
+    const bool logged = step.capture->state.capture().logged();
+    return std::tuple(!logged, logged ? step.capture->attempt : 0,
+                      logged ? step.number : step.window.start, step.capture->rank, step.capture,
+                      step.run_index, step.position);
   });
   if (request.by_rank()) {
     std::ranges::stable_sort(steps, {}, [](const StepRef& step) {

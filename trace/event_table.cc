@@ -245,8 +245,14 @@ std::optional<int64_t> EventTable::Integer(const Row& row, pb::Meaning meaning) 
 }
 
 std::string EventTable::Text(const Row& row, pb::Meaning meaning) const {
-  const std::optional<uint32_t> field = FindField(row.shape, meaning);
-  const std::string json = field ? Json(Read(row, *field)) : "";
+  const auto& fields = shapes_[row.shape].fields();
+  const auto field = std::find_if(fields.begin(), fields.end(), [&](const pb::Field& other) {
+    return other.meaning() == meaning;
+  });
+  if (field == fields.end()) return "";
+  const std::string json = field->json().empty()
+                               ? Json(Read(row, static_cast<uint32_t>(field - fields.begin())))
+                               : field->json();
   return json == "null" ? "" : std::string(Unquoted(json));
 }
 

@@ -74,12 +74,17 @@ class LaneMerger {
   std::vector<Cursor> cursors_;
 };
 
+// Other work counts as an op of its own.
+inline bool CountsForHostOp(const EventTable& table, const Work& work) {
+  return work.launch != nullptr && table.shape(work.row->shape).op().empty();
+}
+
 // The work of each launch, for launches that are met in nearly their order in the file.
 class LaunchedWork {
  public:
   LaunchedWork(const EventTable& table, const Cut& cut) {
     for (const Work& work : cut.work) {
-      if (work.launch != nullptr) {
+      if (CountsForHostOp(table, work)) {
         entries_.push_back(
             {work.launch->values, table.shape(work.row->shape).gpu(), work.row->duration_ns});
       }

@@ -96,7 +96,7 @@ TotalsWriter::TotalsWriter(const EventTable& table, const Cut& cut, std::span<co
   for (const Work& work : cut.work) {
     const NameTotal one = {.calls = 1, .total_ns = static_cast<uint64_t>(work.row->duration_ns)};
     all.Add(work.step, *work.row, one);
-    if (work.launch == nullptr) unlaunched.Add(work.step, *work.row, one);
+    if (!CountsForHostOp(table, work)) unlaunched.Add(work.step, *work.row, one);
   }
   Adder host(*this, &OfStep::host);
   int32_t step = kNoStep;

@@ -1,11 +1,13 @@
 // Reads back what `export` writes. Its member "steptrace" lists the captures in the file:
 //
-//   [{"rank": 3, "host": "a", "step": 12, "simulated": true,
+//   [{"capture": "1f", "family": "a0", "rank": 3, "host": "a", "step": 12, "simulated": true,
 //     "label": "rank 3: ", "pids": {"301": 0}, "header": {...}}]
 //
 // All are optional. The last three are there when several captures share the file: what was put
 // before the names of its processes, what their ids were, and its own top-level members.
 #include <simdjson.h>
+
+#include <charconv>
 
 #include "agent/formats/chrome_trace.h"
 #include "agent/formats/json_repair.h"
@@ -53,7 +55,19 @@ void CopyProcesses(const EventTable& whole, simdjson::dom::object pids, std::str
   for (const Damage& damage : whole.damage()) part.AddDamage(damage);
 }
 
+bool ReadHex(simdjson::simdjson_result<element> member, uint64_t& number) {
+  std::string_view text;
+  return member.get(text) == SUCCESS &&
+         std::from_chars(text.data(), text.data() + text.size(), number, 16).ec == std::errc();
+}
+
 void ReadIdentity(element described, CaptureDraft& draft) {
+  uint64_t original = 0;
+  uint64_t family = 0;
+  if (ReadHex(described["capture"], original) && ReadHex(described["family"], family)) {
+    draft.capture.set_family(family);
+    if (original != draft.id) draft.capture.set_copy_of(original);
+  }
   int64_t number = 0;
   if (described["rank"].get(number) == SUCCESS && number >= 0 && number < (int64_t{1} << 31)) {
     draft.capture.set_rank(static_cast<uint32_t>(number));

@@ -72,6 +72,19 @@ void InterpretHost(pb::Shape& shape) {
   }
 }
 
+// The host's spans show only the executor, but work says which op it is for.
+void NameOp(pb::Shape& shape) {
+  static const RE2 framework_op("(.+):([^:]+)");
+  static const RE2 compiled_op(R"(((.+?)(?:\.\d+)*))");
+  for (const auto& [key, pattern] :
+       {std::pair{"tf_op", &framework_op}, {"level 0", &framework_op}, {"hlo_op", &compiled_op}}) {
+    if (RE2::FullMatch(json::StringContent(FixedArgument(shape, key)), *pattern,
+                       shape.mutable_node(), shape.mutable_op())) {
+      return;
+    }
+  }
+}
+
 // A device's other lines are derived from these.
 void InterpretDevice(int32_t device, const std::string& line, const KernelKinds& kinds,
                      pb::Shape& shape) {
@@ -97,6 +110,7 @@ void InterpretDevice(int32_t device, const std::string& line, const KernelKinds&
     GiveMeaning("kernel_details", pb::MEANING_LAUNCH_WORDS, shape);
   }
   shape.set_gpu(device);
+  if (device < kFirstTpu) NameOp(shape);
 }
 
 // Its files are <host>.xplane.pb and <host>.trace.json.gz.

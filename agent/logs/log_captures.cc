@@ -41,9 +41,10 @@ void LogCaptures::AddRow(LoggedRow row, const LogLine& line) {
   Stream& stream = streams_[line.rank];
   const bool numbered = row.number.has_value();
   // Ranks with no prefix repeat each other's lines, and can be a line apart.
-  const bool restarted = numbered && stream.last &&
-                         *row.number < stream.before_last.value_or(*stream.last) &&
-                         stream.capture->capture.numbered();
+  const bool restarted =
+      stream.last && (stream.capture->capture.numbered()
+                          ? numbered && *row.number < stream.before_last.value_or(*stream.last)
+                          : stream.restarting);
   if (stream.capture == nullptr || restarted) {
     if (stream.waiting) Store(*std::move(stream.waiting), stream);
     const uint32_t segment = restarted ? stream.capture->capture.segment() + 1 : 0;
@@ -125,6 +126,10 @@ void LogCaptures::AddFinding(pb::Finding finding, const LogLine& line) {
   }
   preamble_has_incident_ = preamble_has_incident_ || finding.has_incident();
   preamble_->findings.push_back(std::move(finding));
+}
+
+void LogCaptures::Restart() {
+  for (auto& [rank, stream] : streams_) stream.restarting = true;
 }
 
 void LogCaptures::Finish() {

@@ -37,6 +37,9 @@ class LogCaptures {
   void AddRow(LoggedRow row, const LogLine& line);
   void AddFinding(pb::Finding finding, const LogLine& line);
 
+  // The next row of each rank opens a new attempt, unless its own number says otherwise.
+  void Restart();
+
   // Lets go of the rows that were waiting for the next.
   void Finish();
   // What was added since the last call.
@@ -58,6 +61,7 @@ class LogCaptures {
     std::optional<int64_t> before_last;
     std::optional<int64_t> last_time_ns;
     int64_t clock_ns = 0;
+    bool restarting = false;
     // A first row, until the second shows how many steps a row covers.
     std::optional<LoggedRow> waiting;
   };

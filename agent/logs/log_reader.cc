@@ -169,6 +169,7 @@ void LogReader::Act(const LogMatch& match, const LogLine& line) {
       if (epoch == open_epoch_) return;
       // A higher number shows that the last one finished. A lower one is a restart.
       if (open_epoch_ < epoch) EndEpoch(line);
+      if (epoch <= std::exchange(latest_epoch_, epoch)) captures_.Restart();
       finding.set_epoch_begun(open_epoch_.emplace(epoch));
       break;
     }

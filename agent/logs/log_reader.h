@@ -43,6 +43,7 @@ class LogReader {
   std::optional<LoggedRow> progress_;
   uint64_t lines_since_progress_ = 0;
   std::optional<int64_t> open_epoch_;
+  int64_t latest_epoch_ = -1;
   std::optional<int32_t> first_gpu_;
   pb::Finding::Plan plan_;
   // Of the devices and placements that were reported, which logs repeat many times.

@@ -33,6 +33,28 @@ constexpr auto kGroupNames = std::to_array<std::string_view>(
      "eval_readings"});
 static_assert(kGroupNames.size() == static_cast<size_t>(Group::kCount));
 
+// The groups, of which it needs one, without which a rule would do nothing.
+std::vector<std::string> NeededGroups(Action action) {
+  switch (action) {
+    case Action::kProgress:
+      return {"step"};
+    case Action::kEpochSteps:
+      return {"covers"};
+    case Action::kMemory:
+      return {"allocated_gib", "allocated_mib", "reserved_gib", "reserved_mib"};
+    case Action::kDevice:
+      return {"name", "capacity_gib"};
+    case Action::kPlacement:
+      return {"device"};
+    case Action::kLayer:
+      return {"name"};
+    case Action::kPlanned:
+      return {"bytes"};
+    default:
+      return {};
+  }
+}
+
 // Bytes, because a log need not be valid UTF-8, and because that makes smaller automata.
 RE2::Options PatternOptions() {
   RE2::Options options(RE2::Latin1);
@@ -95,9 +117,16 @@ absl::Status LogRules::AddRule(const std::string& action, std::string pattern) {
   // No byte has two ways on, which lets RE2 find the groups in one pass.
   absl::StrReplaceAll({{"NUMBER", R"([-+]?(?:\d+(?:\.\d*)?(?:[eE][-+]?\d+)?|[nN][aA][nN]|inf))"}},
                       &pattern);
-  Rule rule = {std::min(static_cast<Action>(known), Action::kIncident), action,
-               std::make_unique<RE2>(pattern, PatternOptions())};
+  Rule rule = {std::min(static_cast<Action>(known), Action::kIncident), action};
+  rule.pattern = std::make_unique<RE2>(pattern, PatternOptions());
   if (!rule.pattern->ok()) return Error(Code::kInvalidArgument, "{}", rule.pattern->error());
+  const std::vector<std::string> needed = NeededGroups(rule.action);
+  if (!needed.empty() && std::ranges::none_of(needed, [&](const std::string& name) {
+        return rule.pattern->NamedCapturingGroups().contains(name);
+      })) {
+    return Error(Code::kInvalidArgument, "a {} rule needs a group named {}", action,
+                 fmt::join(needed, " or "));
+  }
   rule.groups.resize(rule.pattern->NumberOfCapturingGroups() + 1, {Group::kCount, ""});
   for (const auto& [name, number] : rule.pattern->NamedCapturingGroups()) {
     rule.groups[number] = {

@@ -13,7 +13,9 @@ void PrintIncidents(const pb::IncidentsResponse& response, const ReportStyle& st
   const int shown = style.Shown(response.incidents_size());
   if (style.format != Format::kTable)
     return PrintRecords(style.format, response.incidents(), IncidentRecord, shown);
-  if (shown == 0) return Print(fmt::format("No incident of {} was recorded.\n", style.job));
+  if (shown == 0)
+    return Print(fmt::format("No incident of {} {}.\n", style.job,
+                             style.filtered ? "matches the filter" : "was recorded"));
   using Column = Table::Column;
   Table table({{"KIND", Column::kText},
                {"STEP"},

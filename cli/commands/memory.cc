@@ -65,9 +65,9 @@ void PrintMemory(const pb::MemoryResponse& memory, const ReportStyle& style) {
   if (memory.devices().empty()) {
     return Tell(
         "",
-        fmt::format(
-            "No memory level of {} was recorded in these steps. PyTorch needs profile_memory=True.",
-            style.job));
+        fmt::format("No memory level of {} was recorded in these steps. PyTorch records it with "
+                    "profile_memory=True, and TensorFlow 1 with show_memory.",
+                    style.job));
   }
   for (const pb::DeviceMemory& device : memory.devices()) {
     if (&device != &memory.devices(0)) Print("\n");

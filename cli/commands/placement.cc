@@ -20,7 +20,9 @@ void PrintPlacement(const pb::PlacementResponse& placement, const ReportStyle& s
   if (style.format != Format::kTable)
     return PrintRecords(style.format, placement.devices(), PlacementRecord);
   if (placement.devices().empty())
-    return Tell("", fmt::format("Nothing says where the ops of {} ran.", style.job));
+    return Tell("", style.filtered
+                        ? fmt::format("No op of {} matches the filter.", style.job)
+                        : fmt::format("Nothing says where the ops of {} ran.", style.job));
   using Column = Table::Column;
   Table table({{"DEVICE", Column::kText},
                {"MODEL", Column::kLongText, 1},

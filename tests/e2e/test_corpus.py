@@ -96,6 +96,15 @@ def test_kernel_totals_agree_with_tensorboard(report):
     assert {row.get("mangled_name", row["name"]): row["total_ns"] for row in rows} == theirs
 
 
+def test_xla_work_is_listed_under_the_ops_that_it_names(report):
+    ops = {row["name"]: row for row in report("tf2/keras-windows-gpu", "ops")}
+    assert ops["Conv2DBackpropFilter"]["self_device_ns"] > 0
+    kernels_ns = sum(row["total_ns"] for row in report("tf2/keras-windows-gpu", "kernels"))
+    assert 1 <= sum(op.get("self_device_ns", 0) for op in ops.values()) / kernels_ns < 1.1
+    placed = {row["device"]: row["names"] for row in report("tf2/keras-windows-gpu", "placement")}
+    assert "sequential_3/conv2d_6/Relu" in placed["gpu:0"]
+
+
 @pytest.mark.parametrize(
     ("log", "steps", "kinds"),
     [

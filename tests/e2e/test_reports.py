@@ -123,6 +123,11 @@ def test_an_export_of_several_ranks_gives_the_same_figures(tmp_path, data):
     run("import", tmp_path / "all.json.gz", "--job", "job", *again)
     for command in "steps", "kernels", "ops":
         assert ask(command, "job", *again) == ask(command, "job", *data)
+    # With its original, it counts once, whichever came first.
+    before = ask("steps", "job", *data)
+    run("import", tmp_path / "all.json.gz", "--job", "job", *data)
+    run("import", tmp_path / "job", *again)
+    assert ask("steps", "job", *data) == ask("steps", "job", *again) == before
 
     part = json.loads(run("export", "job", "--steps", 3, "--rank", 1, "-o", "-", *data).stdout)
     wanted = json.loads(trace(1, [3]))["traceEvents"]
@@ -186,6 +191,31 @@ def test_a_log_that_grew_adds_only_its_new_lines_and_traced_steps_count_once(tmp
     }
     (job,) = ask("jobs", *data)
     assert (job["ranks"], job["attempts"], job["steps"]) == (1, 1, 300)
+    assert ask("overview", "job", *data)["median_duration_ns"] == 500_000_000
+
+
+def test_a_step_filter_finds_the_line_that_covers_it(tmp_path, data):
+    run("import", write(tmp_path / "job/train.log", log_lines([100, 200, 300])), *data)
+    for steps, wanted in ("150-160", [200]), ("200", [200]), ("200-201", [200, 300]), ("1", [100]):
+        assert [row["step"] for row in ask("steps", "job", "--steps", steps, *data)] == wanted
+
+
+def test_a_second_model_in_one_keras_log_is_no_slowdown(tmp_path, data):
+    lines = [
+        f"Epoch {epoch}/6\n9/9 [======] - 1s {ms}ms/step - loss: 0.5\n"
+        for ms in (2, 40)
+        for epoch in range(1, 7)
+    ]
+    run("import", write(tmp_path / "job/train.log", "".join(lines).encode()), *data)
+    overview = ask("overview", "job", *data)
+    assert (overview["attempts"], overview["trend"]) == (2, 0)
+
+
+def test_a_rule_that_could_do_nothing_is_refused(tmp_path):
+    rules = write(tmp_path / "my.rules", b"# mine\nplanned needs \\d+ bytes\n")
+    log = write(tmp_path / "train.log", log_lines([1]))
+    error = run("report", log, "--log-rules", rules, expect=2).stderr
+    assert "line 2: a planned rule needs a group named bytes" in error
 
 
 def test_tail_follows_rotation_truncation_and_its_own_restart(cluster):
@@ -199,7 +229,7 @@ def test_tail_follows_rotation_truncation_and_its_own_restart(cluster):
             return found if any(row["step"] == last for row in found) else None
 
         found = eventually(rows, f"step {last}")
-        assert sorted((row["attempt"], row["step"]) for row in found) == [
+        assert [(row["attempt"], row["step"]) for row in found] == [
             (1, step) for step in range(1, last + 1)
         ]
         return {row["step"]: row for row in found}
