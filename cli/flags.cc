@@ -10,6 +10,7 @@
 #include "cli/terminal.h"
 #include "trace/file.h"
 #include "trace/status.h"
+#include "trace/text.h"
 
 namespace steptrace {
 namespace {
@@ -60,7 +61,7 @@ void AddTo(CLI::App& app, const Flag& flag) {
 absl::StatusOr<Source> ReadConfig(const std::string& path, std::span<const Declared> commands,
                                   const Declared& chosen) {
   ASSIGN_OR_RETURN(const std::string text, ReadWholeFile(path));
-  std::istringstream stream(text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text);
+  std::istringstream stream{std::string(WithoutByteOrderMark(text))};
   Source general;
   Source specific;
   for (const CLI::ConfigItem& item : CLI::ConfigTOML().from_config(stream)) {

@@ -25,6 +25,14 @@ struct ReportStyle {
   void PrintFooter(int rows, bool simulated) const;
 };
 
+// Without a limit, a table has `table_rows` and other formats have all.
+inline ReportStyle StyleOf(const std::string& job, const QueryFlags& flags,
+                           std::optional<uint32_t> limit, uint32_t table_rows) {
+  return {job, flags.format,
+          static_cast<int>(limit.value_or(flags.format == Format::kTable ? table_rows : 0)),
+          flags.filter.ByteSizeLong() > 0};
+}
+
 // Asks for the report and has `print` show it. A table has `table_rows` by default.
 template <typename Response>
 class ReportCommand : public Command {
@@ -45,10 +53,7 @@ class ReportCommand : public Command {
     *request.mutable_filter() = flags_.filter;
     Response response;
     RETURN_IF_ERROR(Ask(flags_.target, request, response));
-    print_(response,
-           {job_, flags_.format,
-            static_cast<int>(limit_.value_or(flags_.format == Format::kTable ? table_rows_ : 0)),
-            flags_.filter.ByteSizeLong() > 0});
+    print_(response, StyleOf(job_, flags_, limit_, table_rows_));
     return absl::OkStatus();
   }
 

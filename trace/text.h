@@ -22,6 +22,10 @@ std::string JsonString(std::string_view text);
 // A JSON string without its quotes, or any other JSON text as it is. Escapes are left alone.
 std::string_view Unquoted(std::string_view json);
 
+inline std::string_view WithoutByteOrderMark(std::string_view text) {
+  return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+}
+
 // The decimal integer that is all of `text`.
 inline std::optional<int64_t> ParseInteger(std::string_view text) {
   int64_t value = 0;

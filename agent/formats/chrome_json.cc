@@ -13,7 +13,6 @@
 namespace steptrace {
 namespace {
 
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 // With this much in the window, an ordinary event is never cut by its end.
 constexpr size_t kLookahead = size_t{16} << 10;
 constexpr size_t kMaxEventBytes = size_t{2} << 20;
@@ -31,9 +30,7 @@ class ChromeReader {
       : input_(input), table_(table), matcher_(table), builder_(table, matcher_) {}
 
   absl::StatusOr<ChromeFile> Read() {
-    if (input_.text().starts_with(kByteOrderMark)) {
-      input_.ConsumeTo(input_.begin() + kByteOrderMark.size());
-    }
+    input_.ConsumeTo(WithoutByteOrderMark(input_.text()).data());
     RETURN_IF_ERROR(Advance());
     is_object_ = input_.text().starts_with('{');
     RETURN_IF_ERROR(is_object_ ? ReadObject() : ReadEvents());

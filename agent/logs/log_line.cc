@@ -42,7 +42,7 @@ std::optional<uint32_t> TakeNumbered(std::string_view before, std::string_view a
 }  // namespace
 
 LogLine::LogLine(std::string_view raw, std::string& buffer) : text(WithoutEscapes(raw, buffer)) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  text = WithoutByteOrderMark(text);
   // A page that was saved as text has each line as a row of a table.
   if (text.starts_with("| ") && text.ends_with('|')) {
     text.remove_prefix(1);

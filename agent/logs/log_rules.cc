@@ -11,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "trace/file.h"
 #include "trace/status.h"
+#include "trace/text.h"
 
 namespace steptrace {
 namespace {
@@ -94,7 +95,7 @@ absl::StatusOr<std::shared_ptr<const LogRules>> LogRules::Make(
 }
 
 absl::Status LogRules::AddRules(std::string_view text, const std::string& origin) {
-  std::istringstream lines(std::string(text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0)));
+  std::istringstream lines{std::string(WithoutByteOrderMark(text))};
   std::string line;
   for (int number = 1; std::getline(lines, line); ++number) {
     absl::StripAsciiWhitespace(&line);

@@ -73,9 +73,7 @@ class KernelsCommand : public Command {
     *request.mutable_filter() = flags_.filter;
     request.set_copies(copies_);
     ASSIGN_OR_RETURN(const pb::KernelsResponse response, Ask(flags_.target, request));
-    const ReportStyle style = {
-        job_, flags_.format,
-        static_cast<int>(limit_.value_or(flags_.format == Format::kTable ? kTableRows : 0))};
+    const ReportStyle style = StyleOf(job_, flags_, limit_, kTableRows);
     if (flags_.format != Format::kTable) {
       PrintRecords(
           flags_.format, response.kernels(),
@@ -83,7 +81,7 @@ class KernelsCommand : public Command {
           style.Shown(response.kernels_size()));
     } else if (response.kernels().empty()) {
       Tell("", fmt::format("No GPU kernel of {} {}.", job_,
-                           flags_.filter.ByteSizeLong() > 0 ? "matches" : "was recorded"));
+                           style.filtered ? "matches" : "was recorded"));
     } else {
       PrintTable(response, style);
     }
