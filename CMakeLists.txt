@@ -31,15 +31,19 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 find_library(civetweb_LIBRARY civetweb REQUIRED)
 
-# Gives one of our own targets the include root and the warnings.
-function(steptrace_target name)
-  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
+function(steptrace_warnings name)
   target_compile_options(${name} PRIVATE -Wall -Wextra -Wshadow -Wno-missing-field-initializers
                                          $<$<BOOL:${STEPTRACE_WERROR}>:-Werror>)
   # GCC 12 raises this falsely on string concatenation (its bug 105329).
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
     target_compile_options(${name} PRIVATE -Wno-restrict)
   endif()
+endfunction()
+
+# Gives one of our own targets the include root and the warnings.
+function(steptrace_target name)
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  steptrace_warnings(${name})
 endfunction()
 
 foreach(part proto trace analysis agent storage collector query cli)

@@ -22,6 +22,15 @@ add_library(steptrace_agent STATIC
   identity.cc
   importer.cc
   ledger.cc
+  live/agent_service.cc
+  live/backlog.cc
+  live/event_stream.cc
+  live/live_capture.cc
+  live/live_shapes.cc
+  live/probe_server.cc
+  live/probed_process.cc
+  live/process_end.cc
+  live/process_identity.cc
   logs/log_captures.cc
   logs/log_follower.cc
   logs/log_line.cc
@@ -42,3 +51,6 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS logs/built_in.rul
 file(READ logs/built_in.rules rules)
 file(CONFIGURE OUTPUT built_in_rules.inc CONTENT "R\"rules(@rules@)rules\"\n" @ONLY)
 target_include_directories(steptrace_agent PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
+add_subdirectory(probe)
+add_subdirectory(python)

@@ -43,6 +43,7 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(AgentOptions options,
   ASSIGN_OR_RETURN(agent->ledger_, Ledger::Open(state / "ledger"));
   ASSIGN_OR_RETURN(agent->spool_, Spool::Open(state / "spool", agent->options_.spool_cap_bytes,
                                               agent->ledger_->end_batch()));
+  RETURN_IF_ERROR(agent->ListenForProbes());
   Agent* const self = agent.get();
   const auto report = [self](const absl::Status& status) {
     if (status.ok())
@@ -53,9 +54,24 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(AgentOptions options,
   agent->uplink_ = std::make_unique<Uplink>(
       std::move(channel),
       Uplink::Options{.heartbeat = [self] { return self->MakeHeartbeat(); }, .on_change = report});
-  agent->reader_ = std::jthread([self](const std::stop_token& stop) { self->ReadFiles(stop); });
+  if (!self->options_.folders.empty() || !self->options_.tails.empty())
+    agent->reader_ = std::jthread([self](const std::stop_token& stop) { self->ReadFiles(stop); });
   agent->sender_ = std::jthread([self](const std::stop_token& stop) { self->SendSpool(stop); });
   return agent;
+}
+
+absl::Status Agent::ListenForProbes() {
+  if (options_.socket.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(KernelKinds kinds, KernelKinds::Make(options_.read.comm_patterns));
+  auto probes = ProbeServer::Start(
+      options_.socket, {heartbeat_.host(), options_.identity.flags.job, std::move(kinds)}, *spool_);
+  if (!probes.ok() && options_.socket_is_optional) {
+    spdlog::warn("{}. This agent takes no running jobs", Message(probes.status()));
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(probes_, std::move(probes));
+  spdlog::info("taking running jobs on {}", Printable(options_.socket.string()));
+  return absl::OkStatus();
 }
 
 // The sender may be waiting in the uplink.
@@ -165,6 +181,7 @@ void Agent::OnReceipt(uint64_t number, uint64_t capture, const pb::Receipt& rece
   if (receipt.outcome() != pb::Receipt::OUTCOME_OUT_OF_CONTEXT) refused_captures_.insert(capture);
   const bool read_again = !refused_captures_.contains(capture);
   lock.unlock();
+  if (probes_) probes_->StartAfresh(capture);
   SetAside(number, "the collector refused it: " + Printable(receipt.message()), read_again);
 }
 
@@ -181,9 +198,12 @@ void Agent::Count(pb::Flaw flaw) {
 }
 
 pb::Heartbeat Agent::MakeHeartbeat() {
-  const std::lock_guard lock(mutex_);
-  heartbeat_.set_spool_bytes(spool_->bytes());
-  return heartbeat_;
+  std::unique_lock lock(mutex_);
+  pb::Heartbeat heartbeat = heartbeat_;
+  lock.unlock();
+  heartbeat.set_spool_bytes(spool_->bytes());
+  if (probes_) probes_->AddHeartbeats(heartbeat);
+  return heartbeat;
 }
 
 }  // namespace steptrace

@@ -1,4 +1,4 @@
-// Follows folders of traces and growing logs, and gets all of them to a collector.
+// Follows running jobs, folders of traces and growing logs, and gets all of them to a collector.
 #pragma once
 
 #include <chrono>
@@ -13,6 +13,7 @@
 #include "agent/formats/format.h"
 #include "agent/identity.h"
 #include "agent/ledger.h"
+#include "agent/live/probe_server.h"
 #include "agent/logs/log_follower.h"
 #include "agent/spool.h"
 #include "agent/uplink.h"
@@ -27,6 +28,9 @@ struct AgentOptions {
   // Patterns for the logs to follow, and the rules to read them with.
   std::vector<std::string> tails;
   std::shared_ptr<const LogRules> log_rules;
+  // Where probes hand over their rings. If it is optional, failing to get it is only a warning.
+  std::filesystem::path socket;
+  bool socket_is_optional = false;
   // Only for messages.
   std::string collector;
   IdentitySources identity;
@@ -37,17 +41,23 @@ struct AgentOptions {
   std::chrono::nanoseconds settle = std::chrono::seconds(60);
 };
 
-// One thread reads files into the spool, and another sends the spool. Destroying the agent stops
-// both. That, or being killed, loses nothing: the next agent with that state folder carries on.
+// One thread reads files into the spool, one reads rings, and one sends the spool. Destroying the
+// agent stops them. That, or being killed, loses nothing: the next agent with that state folder
+// carries on.
 class Agent {
  public:
   static absl::StatusOr<std::unique_ptr<Agent>> Start(AgentOptions options,
                                                       std::shared_ptr<grpc::Channel> channel);
   ~Agent();
 
+  // Null if it has no socket.
+  ProbeServer* probes() { return probes_.get(); }
+  Spool& spool() { return *spool_; }
+
  private:
   Agent(AgentOptions options, File claim);
 
+  absl::Status ListenForProbes();
   void ReadFiles(const std::stop_token& stop);
   void ReadFile(const Watcher::Ready& ready, const std::stop_token& stop);
   // False if stopped.
@@ -64,6 +74,7 @@ class Agent {
   LogFollower follower_;
   std::unique_ptr<Ledger> ledger_;
   std::unique_ptr<Spool> spool_;
+  std::unique_ptr<ProbeServer> probes_;
 
   std::mutex mutex_;
   pb::Heartbeat heartbeat_;

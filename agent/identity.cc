@@ -13,12 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::optional<uint32_t> Rank(std::string_view text) {
-  const std::optional<int64_t> number = ParseInteger(text);
-  if (!number || *number < 0 || *number >= (int64_t{1} << 31)) return std::nullopt;
-  return static_cast<uint32_t>(*number);
-}
-
 // The chief comes before the workers. Parameter servers and evaluators are not ranks.
 std::optional<uint32_t> TensorFlowRank(const std::string& config) {
   simdjson::dom::parser parser;
@@ -29,7 +23,7 @@ std::optional<uint32_t> TensorFlowRank(const std::string& config) {
       document["task"]["index"].get(index) != simdjson::SUCCESS) {
     return std::nullopt;
   }
-  const std::optional<uint32_t> rank = Rank(Unquoted(simdjson::minify(index)));
+  const std::optional<uint32_t> rank = ParseRank(Unquoted(simdjson::minify(index)));
   if (!rank || (type != "chief" && type != "worker")) return std::nullopt;
   return *rank + (type == "worker" && document["cluster"]["chief"].error() == simdjson::SUCCESS);
 }
@@ -101,6 +95,12 @@ std::optional<int64_t> StepOfPath(const fs::path& file) {
 
 }  // namespace
 
+std::optional<uint32_t> ParseRank(std::string_view text) {
+  const std::optional<int64_t> number = ParseInteger(text);
+  if (!number || *number < 0 || *number >= (int64_t{1} << 31)) return std::nullopt;
+  return static_cast<uint32_t>(*number);
+}
+
 std::string ProcessEnvironment(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
@@ -112,10 +112,13 @@ Identity LauncherIdentity(const Environment& environment) {
                                    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
                                    {"SLURM_PROCID", "SLURM_NTASKS"}}) {
     // A lone task, such as a shell on a node, says nothing of the traces that it reads.
-    if (!Rank(environment(rank)) || environment(size) == "1") continue;
-    identity.rank = Rank(environment(rank));
+    if (!ParseRank(environment(rank)) || environment(size) == "1") continue;
+    identity.rank = ParseRank(environment(rank));
+    identity.world_size = ParseRank(environment(size));
     break;
   }
+  for (const char* count : {"TORCHELASTIC_RESTART_COUNT", "SLURM_RESTART_COUNT"})
+    identity.restarts += std::min(ParseRank(environment(count)).value_or(0), 1U << 20);
   if (const std::string id = environment("SLURM_JOB_ID"); !id.empty()) {
     identity.job = "slurm-" + id;
   } else if (const std::string run = environment("TORCHELASTIC_RUN_ID"); run != "none") {

@@ -15,11 +15,17 @@ struct Identity {
   std::string job;
   std::optional<uint32_t> rank;
   std::string host;
+  // Only a launcher gives these.
+  std::optional<uint32_t> world_size;
+  uint32_t restarts = 0;
 };
 
 // Gives a variable's value, or an empty string.
 using Environment = std::function<std::string(const char* name)>;
 std::string ProcessEnvironment(const char* name);
+
+// A number that can be a rank.
+std::optional<uint32_t> ParseRank(std::string_view text);
 
 // What torchrun, Open MPI, Slurm or TF_CONFIG say.
 Identity LauncherIdentity(const Environment& environment);

@@ -14,7 +14,6 @@ constexpr size_t kKernelNames = 280;
 constexpr size_t kKernels = 560;
 constexpr size_t kForwardKernels = 200;
 constexpr size_t kKernelsPerBucket = 45;
-constexpr int64_t kMillisecond = 1000 * kMicrosecond;
 constexpr int64_t kLoadNs = 4 * kMillisecond;
 constexpr int64_t kCopyNs = 2 * kMillisecond;
 constexpr int64_t kTransferNs = 6 * kMillisecond;

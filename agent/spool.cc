@@ -8,6 +8,12 @@
 namespace steptrace {
 
 namespace fs = std::filesystem;
+namespace {
+
+// Live batches are small, and the cap is on what they take from the disk.
+uint64_t OnDisk(uint64_t bytes) { return (bytes + 4095) / 4096 * 4096; }
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Spool>> Spool::Open(const fs::path& folder, uint64_t cap_bytes,
                                                    uint64_t first_number) {
@@ -24,7 +30,7 @@ absl::StatusOr<std::unique_ptr<Spool>> Spool::Open(const fs::path& folder, uint6
     if (!number || *number < 0) continue;
     spool->next_number_ = std::max<uint64_t>(spool->next_number_, *number + 1);
     if (path.extension() == ".batch")
-      spool->bytes_ += spool->sizes_[*number] = entry->file_size(error);
+      spool->bytes_ += spool->sizes_[*number] = OnDisk(entry->file_size(error));
   }
   if (error) return Error(Code::kFailedPrecondition, "{}: {}", folder.string(), error.message());
   return spool;
@@ -41,9 +47,10 @@ bool Spool::WaitForRoom(const std::stop_token& stop) {
 
 absl::Status Spool::Append(const pb::Batch& batch) {
   const std::string frame = Frame(batch);
+  const std::lock_guard appending(append_mutex_);
   RETURN_IF_ERROR(ReplaceFile(PathOf(next_number()), frame));
   const std::lock_guard lock(mutex_);
-  bytes_ += sizes_[next_number_++] = frame.size();
+  bytes_ += sizes_[next_number_++] = OnDisk(frame.size());
   changed_.notify_all();
   return absl::OkStatus();
 }
@@ -82,6 +89,12 @@ void Spool::Unlist(uint64_t number) {
   const std::lock_guard lock(mutex_);
   if (const auto entry = sizes_.extract(number)) bytes_ -= entry.mapped();
   changed_.notify_all();
+}
+
+bool Spool::WaitUntilSent(uint64_t end, std::chrono::steady_clock::time_point deadline) {
+  std::unique_lock lock(mutex_);
+  return changed_.wait_until(lock, deadline,
+                             [&] { return sizes_.empty() || sizes_.begin()->first >= end; });
 }
 
 uint64_t Spool::next_number() const {

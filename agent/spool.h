@@ -15,8 +15,8 @@
 
 namespace steptrace {
 
-// Batches are numbered in the order of appending. One thread may append while others take and
-// remove. The caller keeps other processes out of the folder.
+// Batches are numbered in the order of appending. It is thread-safe. The caller keeps other
+// processes out of the folder.
 class Spool {
  public:
   // New batches are numbered from at least `first_number`.
@@ -26,7 +26,7 @@ class Spool {
   // Waits until the spool is below its cap, which it may then pass by one batch. False if stopped.
   bool WaitForRoom(const std::stop_token& stop);
 
-  // Returns once the batch is synced to disk. It gets the number `next_number()`.
+  // Returns once the batch is synced to disk.
   absl::Status Append(const pb::Batch& batch);
 
   // Waits for the first batch numbered `from` or higher. Absent if stopped.
@@ -38,6 +38,9 @@ class Spool {
   void Remove(uint64_t number);
   // Moves the batch out of the way without deleting it, and returns where it went.
   std::filesystem::path SetAside(uint64_t number);
+
+  // Waits until no batch numbered below `end` is left. False if the deadline comes first.
+  bool WaitUntilSent(uint64_t end, std::chrono::steady_clock::time_point deadline);
 
   uint64_t next_number() const;
   uint64_t bytes() const;
@@ -51,6 +54,7 @@ class Spool {
 
   const std::filesystem::path folder_;
   const uint64_t cap_bytes_;
+  std::mutex append_mutex_;
   mutable std::mutex mutex_;
   std::condition_variable_any changed_;
   std::map<uint64_t, uint64_t> sizes_;

@@ -5,7 +5,7 @@
 
 #include "steptrace/v1/ingest.grpc.pb.h"
 #include "trace/pause.h"
-#include "trace/status.h"
+#include "trace/rpc_status.h"
 
 namespace steptrace {
 namespace {
@@ -41,7 +41,7 @@ class Uplink::Session {
     reader.join();
     const grpc::Status status = stream_->Finish();
     if (status.ok()) return absl::UnavailableError("the collector ended the stream");
-    return {static_cast<Code>(status.error_code()), status.error_message()};
+    return FromGrpc(status);
   }
 
   bool answered() const { return answered_; }

@@ -1,5 +1,5 @@
 add_library(steptrace_analysis STATIC
-  alignment.cc
+  alignment.cc host_sums.cc
   rolling_window.cc
   rollup.cc
   roster.cc

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <vector>
 
+#include "analysis/host_sums.h"
 #include "trace/flaws.h"
 
 namespace steptrace {
@@ -78,11 +79,13 @@ bool RollingWindow::Add(const pb::Step& step, const pb::Capture& capture, int64_
   totals.count += TimedSteps(step);
   totals.duration_ns +=
       static_cast<double>(step.duration_ns()) * static_cast<double>(TimedSteps(step));
-  totals.period_ns += static_cast<double>(PeriodNs(step)) * static_cast<double>(TimedSteps(step));
+  totals.period_ns += static_cast<double>(TrainingNs(step)) * static_cast<double>(TimedSteps(step));
   const int64_t end = EndNs(step);
-  const Latest incoming = {capture.numbered() ? std::optional(step.number()) : std::nullopt,
-                           Hash(capture.host()) ^ Hash(capture.process()), capture.clock(),
-                           capture.clock() == pb::CLOCK_EPOCH && end > arrival_ns + length_ns_};
+  const Latest incoming = {
+      capture.numbered() && !IsWindow(step) ? std::optional(step.number()) : std::nullopt,
+      Hash(capture.host()) ^ Hash(capture.process()), capture.clock(),
+      capture.clock() == pb::CLOCK_EPOCH && end > arrival_ns + length_ns_, IsWindow(step)};
+  if (latest_.window && !incoming.window) steps_.clear();
   if (!steps_.empty() && end <= steps_.back().end_ns - length_ns_) {
     // Usually this is an old trace that comes late, and the window stays where it is. But the
     // window must not stay pinned to a step whose time is plainly the wrong one of the two.
@@ -116,16 +119,19 @@ RollingFigures RollingWindow::Figures() const {
   std::map<int32_t, DeviceSums> devices;
   double input_ns = 0;
   double input_traced_ns = 0;
+  HostSums host;
   pb::Step step;
   for (const Held& held : steps_) {
     if (held.partial != figures.partial || !step.ParseFromString(held.step)) continue;
-    for (const pb::Reading& reading : step.logged().readings()) {
+    for (const pb::Reading& reading : ValuesOf(step)) {
       if (reading.name() == "loss") figures.loss = reading.value();
     }
     if (TimedSteps(step) > 0) {
       durations.push_back(step.duration_ns());
-      periods.push_back(PeriodNs(step));
+      periods.push_back(TrainingNs(step));
     }
+    host.AddPhases(step);
+    host.AddCounts(step);
     if (step.has_input_wait_ns()) {
       input_ns += static_cast<double>(step.input_wait_ns());
       input_traced_ns += static_cast<double>(PeriodNs(step));
@@ -140,6 +146,10 @@ RollingFigures RollingWindow::Figures() const {
     }
   }
   SetShares(devices, figures);
+  figures.throughput = host.Throughput();
+  while (figures.throughput.size() > RollingFigures::kMaxCounts)
+    figures.throughput.erase(std::prev(figures.throughput.end()));
+  for (const auto& [name, share] : host.PhaseShares()) figures.phases[name] = share;
   if (input_traced_ns > 0) figures.input_share = input_ns / input_traced_ns;
   if (!durations.empty()) {
     const Totals& totals = totals_[totals_[0].count == 0];
@@ -150,7 +160,7 @@ RollingFigures RollingWindow::Figures() const {
 }
 
 RollingFigures Combine(RollingFigures traced, const RollingFigures& logged) {
-  traced.loss = logged.loss;
+  if (logged.loss) traced.loss = logged.loss;
   // A log has every step, and traces have only some, so the log's step time is the more current.
   if (logged.duration) {
     traced.duration = logged.duration;

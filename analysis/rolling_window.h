@@ -18,6 +18,8 @@ struct RollingFigures {
   static constexpr std::array<double, 3> kQuantiles = {0.5, 0.95, 1};
   // A rank's busiest streams get a share each. The rest of each GPU's are summed as "other".
   static constexpr size_t kMaxStreams = 32;
+  // The first this many get a throughput.
+  static constexpr size_t kMaxCounts = 8;
 
   struct Spread {
     std::array<int64_t, kQuantiles.size()> quantiles_ns{};
@@ -42,6 +44,10 @@ struct RollingFigures {
   std::optional<double> input_share;
   // The latest.
   std::optional<double> loss;
+  // Each count, for a second.
+  std::map<std::string, double> throughput;
+  // Shares of the period.
+  std::map<std::string_view, double> phases;
   std::map<int32_t, Device> devices;
   std::optional<int64_t> last_step;
   // In Unix time.
@@ -76,6 +82,7 @@ class RollingWindow {
     uint64_t process = 0;
     pb::Clock clock = pb::CLOCK_NONE;
     bool in_the_future = false;
+    bool window = false;
   };
 
   int64_t length_ns_;

@@ -43,11 +43,12 @@ pb::JobStep::Row MakeRow(uint64_t capture_id, const pb::StepRun& run, int positi
   row.set_offset_ns(step.start_ns() - run.start_ns());
   row.set_duration_ns(step.duration_ns());
   row.set_partial(IsPartial(step));
+  row.set_window(IsWindow(step));
   pb::StepSums& sums = *row.mutable_sums();
   const auto duration = static_cast<double>(step.duration_ns());
   sums.set_steps(TimedSteps(step));
   sums.set_duration_ns(duration * static_cast<double>(sums.steps()));
-  if (step.has_logged()) row.set_covers(std::max<uint64_t>(step.logged().covers(), 1));
+  if (step.has_logged()) row.set_covers(Covered(step.logged().covers()));
   for (const pb::DeviceFigures& device : step.devices()) {
     if (device.has_work()) {
       sums.set_gpu_ns(sums.gpu_ns() + duration);
@@ -77,6 +78,7 @@ void Fold(const pb::JobStep::Row& row, pb::Rollup& rollup) {
   const int64_t start = WindowOf(row).start;
   Widen(1, {start, start}, row.duration_ns(), rollup);
   Add(row.sums(), *(row.has_covers() ? rollup.mutable_logged()
+                    : row.window()   ? rollup.mutable_windows()
                     : row.partial()  ? rollup.mutable_partial()
                                      : rollup.mutable_whole()));
 }
@@ -85,6 +87,7 @@ void Fold(const pb::Rollup& part, pb::Rollup& rollup) {
   Widen(part.rows(), {part.first_start_ns(), part.last_start_ns()}, part.longest_ns(), rollup);
   if (part.has_whole()) Add(part.whole(), *rollup.mutable_whole());
   if (part.has_logged()) Add(part.logged(), *rollup.mutable_logged());
+  if (part.has_windows()) Add(part.windows(), *rollup.mutable_windows());
   if (part.has_partial()) Add(part.partial(), *rollup.mutable_partial());
 }
 

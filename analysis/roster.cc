@@ -28,6 +28,7 @@ auto OrderOf(const pb::CaptureState& state) {
 
 // One process's captures may touch at their edges. Two processes' overlap for most of their length.
 bool Concurrent(const pb::Capture& earlier, const pb::Capture& later) {
+  if (earlier.live()) return earlier.end_ns() > later.start_ns();
   const int64_t shorter =
       std::min(earlier.end_ns() - earlier.start_ns(), later.end_ns() - later.start_ns());
   // On one host, two such captures may as well be one after the other.
@@ -57,9 +58,10 @@ void AssignRanks(std::span<Entry* const> entries) {
   uint32_t next_rank = 0;
   for (Entry* entry : unranked) {
     const pb::Capture& capture = entry->state.capture();
-    std::vector<const Entry*>& latest = namesakes[capture.process()];
+    std::vector<const Entry*>& latest = namesakes[capture.live() ? "" : capture.process()];
     const auto could_be = [&](const Entry* other) {
-      return SameProcess(other->state.capture(), capture) &&
+      // A live process that comes after another is its next attempt.
+      return (capture.live() || SameProcess(other->state.capture(), capture)) &&
              !Concurrent(other->state.capture(), capture);
     };
     auto same = std::ranges::find_if(latest, [&](const Entry* other) {
@@ -89,7 +91,8 @@ std::vector<bool> NumberSteps(std::span<Entry* const> entries) {
     const pb::CaptureState& state = entry->state;
     const bool own_numbers = state.capture().numbered() && state.steps() > 0;
     Attempt& attempt = attempts[entry->rank];
-    opens.push_back(attempt.latest == nullptr || !SameProcess(*attempt.latest, state.capture()) ||
+    opens.push_back(attempt.latest == nullptr || state.capture().live() ||
+                    !SameProcess(*attempt.latest, state.capture()) ||
                     attempt.latest->segment() < state.capture().segment() ||
                     (own_numbers && attempt.last_own_step >= state.first_step()));
     if (opens.back()) attempt = {};
@@ -114,6 +117,8 @@ void NumberAttempts(std::span<Entry* const> entries, const std::vector<bool>& op
     int64_t end_ns = entries[first]->state.capture().end_ns();
     do {
       end_ns = std::max(end_ns, entries[end]->state.capture().end_ns());
+      const pb::Capture& capture = entries[end]->state.capture();
+      if (capture.live()) of_job = std::max(of_job, capture.segment() + 1);
       if (opens[end]) of_job = std::max(of_job, of_rank[entries[end]->rank] + 1);
     } while (++end < entries.size() && entries[end]->state.capture().start_ns() < end_ns);
     for (size_t at = first; at < end; ++at) {
@@ -147,11 +152,13 @@ Roster::Roster(std::vector<pb::CaptureState> captures) {
     const uint32_t rank = state.capture().rank();
     entries_.push_back({std::move(state), rank});
   }
-  // A log and a trace of one rank are not two processes, so each kind is worked out by itself.
-  for (const bool logged : {true, false}) {
+  // A log, a trace and the live capture of one rank are not three processes, so each kind is worked
+  // out by itself.
+  for (const auto& kind : {std::pair{true, false}, {false, false}, {false, true}}) {
     std::vector<Entry*> entries;
     for (Entry& entry : entries_) {
-      if (entry.state.capture().logged() == logged && (!logged || entry.state.steps() > 0))
+      const pb::Capture& capture = entry.state.capture();
+      if (std::pair(capture.logged(), capture.live()) == kind && IsRank(entry.state))
         entries.push_back(&entry);
     }
     AssignRanks(entries);

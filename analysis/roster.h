@@ -18,6 +18,12 @@ inline bool HasFirmRank(const pb::Capture& capture) {
          capture.rank_source() == pb::RANK_SOURCE_TRACE;
 }
 
+// A log with no steps is no rank's, and nor is a launcher's own failure.
+inline bool IsRank(const pb::CaptureState& state) {
+  const pb::Capture& capture = state.capture();
+  return state.steps() > 0 || !(capture.logged() || (capture.live() && !HasFirmRank(capture)));
+}
+
 // Whether the first capture is a richer source of the profile that the second is a part of.
 bool Replaces(const pb::CaptureState& richer, const pb::CaptureState& poorer);
 

@@ -57,17 +57,22 @@ void SetTrend(std::span<const int64_t> periods, pb::OverviewResponse::StepTime& 
 
 }  // namespace
 
-void StepStatistics::Add(uint32_t attempt, const pb::Step& step) {
+void StepStatistics::Add(uint32_t attempt, uint32_t rank, const pb::Step& step) {
   Sums& sums = sums_[step.has_logged() ? kLogged : IsPartial(step) ? kPartial : kWhole];
   sums.any = true;
+  if (IsWindow(step))
+    capture_ns_ = std::max(capture_ns_, windowed_ns_[{attempt, rank}] += PeriodNs(step));
   if (step.source() == pb::STEP_SOURCE_CAPTURE)
     capture_ns_ = std::max(capture_ns_, step.duration_ns());
   if (TimedSteps(step) > 0) {
     sums.source = step.source();
     sums.durations.emplace_back(step.duration_ns(), TimedSteps(step));
     int64_t& period = sums.periods[{attempt, step.number()}];
-    period = std::max(period, PeriodNs(step));
+    period = std::max(period, TrainingNs(step));
   }
+  sums.host.AddPhases(step);
+  if (!step.counts().empty() || sums.counting_ranks.contains(rank))
+    sums.counting_ranks[rank].AddCounts(step);
   double input_copy_ns = 0;
   int gpus = 0;
   for (const pb::DeviceFigures& device : step.devices()) {
@@ -114,6 +119,18 @@ void StepStatistics::Describe(pb::OverviewResponse& overview) const {
     SetTrend(std::span(periods).last(in_last_attempt), time);
   } else if (capture_ns_ > 0) {
     overview.set_capture_ns(capture_ns_);
+  }
+  for (const auto& [name, share] : traced.host.PhaseShares()) {
+    overview.add_phases()->set_name(std::string(name));
+    overview.mutable_phases()->rbegin()->set_share(share);
+  }
+  std::map<std::string, double> rates;
+  for (const auto& entry : traced.counting_ranks) {
+    for (const auto& [name, rate] : entry.second.Throughput()) rates[name] += rate;
+  }
+  for (const auto& [name, rate] : rates) {
+    overview.add_throughput()->set_name(name);
+    overview.mutable_throughput()->rbegin()->set_value(rate);
   }
   if (traced.gpu_step_ns == 0) return;
   const double busy_ns = traced.compute_ns + traced.comm_ns + traced.copy_ns;

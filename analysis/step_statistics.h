@@ -6,6 +6,7 @@
 #include <map>
 #include <vector>
 
+#include "analysis/host_sums.h"
 #include "steptrace/v1/reports.pb.h"
 #include "trace/vocabulary.h"
 
@@ -16,9 +17,9 @@ namespace steptrace {
 class StepStatistics {
  public:
   // `step` has its number as readers see it.
-  void Add(uint32_t attempt, const pb::Step& step);
+  void Add(uint32_t attempt, uint32_t rank, const pb::Step& step);
 
-  // Sets the step time, the breakdown, `partial` and `capture_ns`.
+  // Sets the step time, the breakdown, the phases, throughput, `partial` and `capture_ns`.
   void Describe(pb::OverviewResponse& overview) const;
   // All but the stages.
   pb::InputResponse Input() const;
@@ -36,12 +37,16 @@ class StepStatistics {
     double gpu_step_ns = 0, gpu_period_ns = 0, compute_ns = 0, comm_ns = 0, copy_ns = 0,
            starved_ns = 0;
     pb::InputResponse input;
+    HostSums host;
+    std::map<uint32_t, HostSums> counting_ranks;
   };
 
   const Sums& Traced() const { return sums_[sums_[kWhole].any ? kWhole : kPartial]; }
 
   std::array<Sums, kKinds> sums_;
   int64_t capture_ns_ = 0;
+  // By attempt and rank.
+  std::map<std::pair<uint32_t, uint32_t>, int64_t> windowed_ns_;
 };
 
 }  // namespace steptrace

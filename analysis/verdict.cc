@@ -31,6 +31,9 @@ void NoteFailures(const pb::OverviewResponse& overview, Remarks& remarks) {
                        "Look for a rank that did not report the timeout: it hung or died, and the "
                        "others were waiting for it."});
   }
+  if (remarks.empty() && has("exit"))
+    remarks.push_back(
+        {"A process of it failed.", "`steptrace incidents` says which was first, and how."});
   if (remarks.empty() && has("error"))
     remarks.push_back({"It reported errors.", "Read them with `steptrace incidents`."});
   for (const pb::OverviewResponse::Progress& progress : overview.progress()) {
@@ -118,10 +121,10 @@ void Judge(pb::OverviewResponse& overview) {
   // Partial steps, or a trace with all its start-up in it, would give false alarms.
   if (!overview.partial() && overview.has_step_time()) NoteSpeed(overview, remarks);
   if (!overview.partial() && overview.has_capture_ns()) {
-    remarks.push_back(
-        {"No steps were found, so the figures are of the whole trace.",
-         "Mark steps with the profiler's `schedule=` or StepTraceAnnotation. `steptrace ops` "
-         "shows where the time went."});
+    remarks.push_back({"No steps were found, so the figures are of the whole trace.",
+                       "Mark steps with `steptrace.step`, the profiler's `schedule=` or "
+                       "StepTraceAnnotation. `steptrace ops` "
+                       "shows where the time went."});
   }
   NoteResources(overview, remarks);
   if (remarks.empty()) remarks.push_back(WhenNothingStandsOut(overview));

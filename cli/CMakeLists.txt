@@ -14,6 +14,8 @@ add_library(steptrace_cli STATIC
   commands/overview.cc
   commands/placement.cc
   commands/report.cc
+  commands/run.cc
+  commands/run_agent.cc
   commands/simulate.cc
   commands/status.cc
   commands/step.cc
@@ -21,13 +23,20 @@ add_library(steptrace_cli STATIC
   connection.cc
   daemon.cc
   flags.cc
+  follow.cc
   importing.cc
+  node_agent.cc
   output_file.cc
   overview_output.cc
   progress_bar.cc
   query_client.cc
   record.cc
   report_output.cc
+  run/agent_client.cc
+  run/child.cc
+  run/job_environment.cc
+  run/own_agent.cc
+  run/summary.cc
   shared_flags.cc
   step_output.cc
   table.cc
@@ -41,7 +50,7 @@ set_source_files_properties(flags.cc PROPERTIES COMPILE_DEFINITIONS
 target_link_libraries(steptrace_cli
   PUBLIC steptrace_agent steptrace_collector steptrace_query
   PRIVATE steptrace_services gRPC::grpc++_reflection absl::strings absl::synchronization
-          absl::time absl::cleanup CLI11::CLI11 PkgConfig::isal spdlog::spdlog)
+          absl::time absl::cleanup CLI11::CLI11 PkgConfig::isal simdjson::simdjson spdlog::spdlog)
 
 add_executable(steptrace main.cc)
 steptrace_target(steptrace)
@@ -52,4 +61,5 @@ if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   target_link_libraries(steptrace PRIVATE PkgConfig::jemalloc)
 endif()
 set_target_properties(steptrace PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_dependencies(steptrace steptrace_python)
 install(TARGETS steptrace)

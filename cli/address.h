@@ -12,8 +12,12 @@ struct Address {
   std::string host;
   int port = 0;
   bool loopback = false;
+  // If set, it is a Unix socket for this user alone, and the rest does not count.
+  std::string path;
 
-  std::string ToString() const { return host + ":" + std::to_string(port); }
+  std::string ToString() const {
+    return path.empty() ? host + ":" + std::to_string(port) : "unix:" + path;
+  }
 };
 
 // Takes HOST:PORT. A name is resolved to one address here, because a server that is given several

@@ -12,10 +12,10 @@ namespace steptrace {
 Connection::Connection(Target target) : target_(std::move(target)) {}
 Connection::~Connection() = default;
 
-absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Target& target,
-                                                             Purpose purpose) {
+absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Target& target, Purpose purpose,
+                                                             const Address* shared) {
   // What a daemon would log, a command gets back as an error.
-  spdlog::set_level(spdlog::level::off);
+  if (shared == nullptr) spdlog::set_level(spdlog::level::off);
   std::unique_ptr<Connection> connection(new Connection(target));
   if (target.data.empty()) {
     connection->channel_ = OpenChannel(target.collector);
@@ -38,7 +38,7 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Target& targe
     ASSIGN_OR_RETURN(connection->collector_, Collector::Start(*connection->store_, std::nullopt));
     service = &connection->collector_->service();
   }
-  ASSIGN_OR_RETURN(connection->server_, RpcServer::Start({&service, 1}, nullptr));
+  ASSIGN_OR_RETURN(connection->server_, RpcServer::Start({&service, 1}, shared));
   connection->channel_ = connection->server_->LocalChannel();
   return connection;
 }

@@ -30,7 +30,9 @@ class Connection {
  public:
   enum Purpose { kQuery, kIngest };
 
-  static absl::StatusOr<std::unique_ptr<Connection>> Open(const Target& target, Purpose purpose);
+  // A store that is opened directly is also served at `shared`, if that is given.
+  static absl::StatusOr<std::unique_ptr<Connection>> Open(const Target& target, Purpose purpose,
+                                                          const Address* shared = nullptr);
   ~Connection();
 
   const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }

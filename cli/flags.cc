@@ -22,16 +22,17 @@ struct Declared {
   const CommandEntry* entry;
   CLI::App* app;
   Flags flags;
+  std::vector<std::string> rest;
 };
 
 // The values of some flags, by name.
 using Source = std::map<std::string, std::vector<std::string>>;
 
 bool Repeats(const Flag& flag) {
-  return flag.use == Flag::kRepeated || flag.use == Flag::kRequiredAndRepeated;
+  return flag.use != Flag::kOptional && flag.use != Flag::kRequired;
 }
 bool IsRequired(const Flag& flag) {
-  return flag.use == Flag::kRequired || flag.use == Flag::kRequiredAndRepeated;
+  return flag.use != Flag::kOptional && flag.use != Flag::kRepeated;
 }
 
 bool Has(const Flags& flags, const std::string& name) {
@@ -123,6 +124,7 @@ absl::Status Run(std::span<const Declared> commands, const Declared& chosen,
   for (const Flag& flag : chosen.flags) {
     const CLI::Option* option = chosen.app->get_option(flag.name);
     if (option->count() > 0) sources[0].second[flag.name] = option->results();
+    if (flag.use == Flag::kRest && !chosen.rest.empty()) sources[0].second[flag.name] = chosen.rest;
     const std::string value = ProcessEnvironment(flag.environment.c_str());
     if (!value.empty()) sources[1].second[flag.name] = {value};
   }
@@ -135,6 +137,26 @@ absl::Status Run(std::span<const Declared> commands, const Declared& chosen,
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
     return SystemError("cannot write the output");
   return absl::OkStatus();
+}
+
+// CLI11 would read a word such as "[a,b]" as a list. Returns how many words are left for it.
+int SplitOffRest(std::span<const char* const> words, std::span<Declared> commands) {
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    const auto command = std::ranges::find_if(
+        commands, [&](const Declared& other) { return other.entry->name == *word; });
+    if (command == commands.end()) continue;
+    if (std::ranges::find(command->flags, Flag::kRest, &Flag::use) == command->flags.end()) break;
+    // The rest starts at "--", or at the first word that is neither a flag nor a flag's value.
+    for (++word; word != words.end() && **word == '-' && *word != std::string_view("--"); ++word) {
+      const std::string_view flag = *word;
+      if (flag.find('=') == std::string_view::npos && word + 1 != words.end() &&
+          word[1] != std::string_view("--"))
+        ++word;
+    }
+    command->rest.assign(word + (word != words.end() && **word == '-'), words.end());
+    return static_cast<int>(word - words.begin());
+  }
+  return static_cast<int>(words.size());
 }
 
 }  // namespace
@@ -169,7 +191,9 @@ int RunCommandLine(std::span<const CommandEntry> commands, int argc, const char*
         {&entry, app.add_subcommand(entry.name, entry.help), entry.command->Declare()});
     for (const Flag& flag : declared.back().flags) AddTo(*declared.back().app, flag);
     add_config(*declared.back().app);
+    if (entry.help.empty()) declared.back().app->group("");
   }
+  argc = SplitOffRest({argv, argv + argc}, declared);
 
   absl::Status status;
   try {

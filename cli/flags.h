@@ -12,7 +12,8 @@
 namespace steptrace {
 
 struct Flag {
-  enum Use { kOptional, kRequired, kRepeated, kRequiredAndRepeated };
+  // The last is required, and takes every word after "--" as it is.
+  enum Use { kOptional, kRequired, kRepeated, kRequiredAndRepeated, kRest };
 
   // "--rank", or "job" for a positional argument.
   std::string name;
@@ -68,6 +69,7 @@ class Command {
 
 struct CommandEntry {
   std::string name;
+  // Empty for one that is not listed.
   std::string help;
   std::unique_ptr<Command> command;
 };

@@ -7,8 +7,11 @@ int main(int argc, char** argv) {
   const auto commands = std::to_array<CommandEntry>({
       {"collector", "Store what agents send, answer queries, and serve /metrics.",
        MakeCollectorCommand()},
-      {"agent", "Follow folders of traces and growing logs, and send them to a collector.",
+      {"agent",
+       "Follow running jobs, folders of traces and growing logs, and send them to a collector.",
        MakeAgentCommand()},
+      {"run", "Trace a program, with no change to its code.", MakeRunCommand()},
+      {"run-agent", "", MakeRunAgentCommand()},
       {"import", "Store traces, logs or folders of them. Returns once all is stored.",
        MakeImportCommand()},
       {"report", "Read traces or logs and print their overview, with no set-up.",

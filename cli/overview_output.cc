@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <map>
 
+#include "absl/strings/str_join.h"
 #include "cli/report_output.h"
 #include "cli/step_output.h"
 #include "cli/terminal.h"
@@ -93,6 +95,25 @@ void PrintProgress(const pb::OverviewResponse& overview, const Screen& screen) {
   if (!text.empty()) screen.Line("Logged", text);
 }
 
+void PrintLive(const pb::OverviewResponse& overview, const Screen& screen) {
+  std::vector<std::string> rates;
+  for (const pb::Reading& rate : overview.throughput())
+    rates.push_back(HumanRate(rate.value(), rate.name()));
+  if (!rates.empty()) screen.Line("Throughput", absl::StrJoin(rates, ", "));
+  std::vector<std::string> phases;
+  for (const pb::OverviewResponse::HostShare& phase : overview.phases())
+    phases.push_back(fmt::format("{} {}", phase.name(), Percent(phase.share())));
+  if (!phases.empty()) screen.Line("Phases", absl::StrJoin(phases, ", "));
+}
+
+std::map<std::string, std::string> TagsOf(const pb::OverviewResponse& overview) {
+  return {overview.tags().begin(), overview.tags().end()};
+}
+
+Record ShareRecord(const pb::OverviewResponse::HostShare& part) {
+  return Record().Add("name", part.name()).Add("share", part.share());
+}
+
 void PrintScreen(const pb::OverviewResponse& overview, const std::string& job) {
   const Screen screen;
   screen.Line(
@@ -100,11 +121,14 @@ void PrintScreen(const pb::OverviewResponse& overview, const std::string& job) {
       fmt::format("{}: {}, {}{}", job, Counted(overview.ranks(), "rank"),
                   overview.has_capture_ns() ? "no steps found" : Counted(overview.steps(), "step"),
                   overview.attempts() > 1 ? ", " + Counted(overview.attempts(), "attempt") : ""));
+  if (!overview.tags().empty())
+    screen.Line("Tags", absl::StrJoin(TagsOf(overview), ", ", absl::PairFormatter("=")));
   if (overview.partial())
     screen.Line("", "All its traced steps are partial, so these figures are incomplete.");
   if (overview.has_step_time()) PrintStepTime(overview.step_time(), screen);
   if (overview.has_capture_ns()) screen.Line("Length", HumanDuration(overview.capture_ns()));
   if (overview.has_breakdown()) PrintBreakdown(overview.breakdown(), screen);
+  PrintLive(overview, screen);
   for (const pb::OverviewResponse::HostShare& part : overview.host_time()) {
     screen.ShortLine(&part == &overview.host_time(0) ? "Host time" : "",
                      fmt::format("{:>6} {}", Percent(part.share()), part.name()));
@@ -176,11 +200,7 @@ Record OverviewRecord(const pb::OverviewResponse& overview, const std::string& j
                                      .Add("first", progress.first())
                                      .Add("last", progress.last());
                                }))
-      .Add("host_time",
-           RecordsOf(overview.host_time(), overview.host_time_size(),
-                     [](const pb::OverviewResponse::HostShare& part) {
-                       return Record().Add("name", part.name()).Add("share", part.share());
-                     }))
+      .Add("host_time", RecordsOf(overview.host_time(), overview.host_time_size(), ShareRecord))
       .Add("memory", RecordsOf(overview.memory(), overview.memory_size(), DeviceMemoryRecord))
       .Add("idle_devices", idle)
       .Add("incidents", RecordsOf(overview.incidents(), overview.incidents_size(), IncidentRecord))
@@ -188,6 +208,13 @@ Record OverviewRecord(const pb::OverviewResponse& overview, const std::string& j
       .Add("simulated", overview.simulated())
       .Add("verdict", overview.verdict())
       .Add("advice", overview.advice());
+  if (!overview.phases().empty())
+    record.Add("phases", RecordsOf(overview.phases(), overview.phases_size(), ShareRecord));
+  AddReadings("per_second", overview.throughput(), 1, record);
+  std::vector<std::string> tags;
+  for (const auto& [key, value] : TagsOf(overview))
+    tags.push_back(JsonString(key) + ": " + JsonString(value));
+  if (!tags.empty()) record.AddJson("tags", '{' + absl::StrJoin(tags, ", ") + '}');
   return record;
 }
 

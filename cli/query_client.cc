@@ -3,7 +3,7 @@
 #include <grpcpp/channel.h>
 
 #include "steptrace/v1/query.grpc.pb.h"
-#include "trace/status.h"
+#include "trace/rpc_status.h"
 
 namespace steptrace {
 namespace {
@@ -15,8 +15,7 @@ absl::Status Call(const Target& target,
   ASSIGN_OR_RETURN(const auto connection, Connection::Open(target, Connection::kQuery));
   const std::unique_ptr<Stub> stub = pb::Query::NewStub(connection->channel());
   grpc::ClientContext context;
-  const grpc::Status status = call(*stub, context);
-  return connection->Explain({static_cast<Code>(status.error_code()), status.error_message()});
+  return connection->Explain(FromGrpc(call(*stub, context)));
 }
 
 template <typename Request, typename Response>
@@ -53,11 +52,12 @@ absl::StatusOr<pb::StatusResponse> Ask(const Target& target, const pb::StatusReq
 }
 
 absl::Status Ask(const Target& target, const pb::StepsRequest& request,
-                 absl::FunctionRef<void(pb::StepRow&)> take) {
+                 absl::FunctionRef<void(pb::StepRow&)> take, pb::Cursor* cursor) {
   return Call(target, [&](Stub& stub, grpc::ClientContext& context) {
     const auto reader = stub.Steps(&context, request);
     for (pb::StepsResponse page; reader->Read(&page);) {
       for (pb::StepRow& row : *page.mutable_rows()) take(row);
+      if (cursor != nullptr) cursor->Swap(page.mutable_cursor());
     }
     return reader->Finish();
   });

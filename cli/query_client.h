@@ -12,7 +12,7 @@ absl::StatusOr<pb::JobsResponse> Ask(const Target& target, const pb::JobsRequest
 absl::StatusOr<pb::KernelsResponse> Ask(const Target& target, const pb::KernelsRequest& request);
 absl::StatusOr<pb::StatusResponse> Ask(const Target& target, const pb::StatusRequest& request);
 absl::Status Ask(const Target& target, const pb::StepsRequest& request,
-                 absl::FunctionRef<void(pb::StepRow&)> take);
+                 absl::FunctionRef<void(pb::StepRow&)> take, pb::Cursor* cursor = nullptr);
 
 absl::Status Ask(const Target& target, const pb::ReportRequest& request,
                  pb::OverviewResponse& response);

@@ -77,7 +77,9 @@ std::string Record::Csv(bool heading) const {
 
 void RecordPrinter::Print(const Record& record) {
   const bool first = !std::exchange(started_, true);
-  if (format_ == Format::kJson) {
+  if (format_ == Format::kJson && length_ == kEndless) {
+    PrintRecord(format_, record);
+  } else if (format_ == Format::kJson) {
     steptrace::Print(first ? "[\n" : ",\n");
     steptrace::Print(record.Json());
   } else {

@@ -11,15 +11,11 @@
 #include <type_traits>
 #include <vector>
 
+#include "trace/text.h"
+
 namespace steptrace {
 
 enum class Format { kTable, kJson, kCsv };
-
-// JSON has no word for a loss that is not a number, so that becomes the string "nan" or "inf".
-template <typename Number>
-std::string JsonNumber(Number number) {
-  return std::isfinite(number) ? fmt::format("{}", number) : fmt::format("\"{}\"", number);
-}
 
 // Named values, in order. One that is absent is left out of JSON, and is empty in CSV. Keys must be
 // literals that need no escaping.
@@ -63,8 +59,11 @@ class Record {
 // Prints records as they come: a JSON array, or CSV under the heading of `blank`.
 class RecordPrinter {
  public:
-  RecordPrinter(Format format, const Record& blank)
-      : format_(format), heading_(blank.CsvHeading()) {}
+  // With no end, JSON is an object on each line.
+  enum Length { kFinite, kEndless };
+
+  RecordPrinter(Format format, const Record& blank, Length length = kFinite)
+      : format_(format), length_(length), heading_(blank.CsvHeading()) {}
 
   void Print(const Record& record);
   // Not called after a failure, so that cut-off JSON cannot pass for a whole answer.
@@ -72,6 +71,7 @@ class RecordPrinter {
 
  private:
   const Format format_;
+  const Length length_;
   const std::string heading_;
   bool started_ = false;
 };

@@ -112,4 +112,15 @@ std::string DescribeMemory(const pb::DeviceMemory& device) {
   return text;
 }
 
+void AddReadings(std::string_view key,
+                 const google::protobuf::RepeatedPtrField<pb::Reading>& readings, double factor,
+                 Record& record) {
+  std::string json;
+  for (const pb::Reading& reading : readings) {
+    json += fmt::format("{}{}: {}", json.empty() ? "{" : ", ", JsonString(reading.name()),
+                        JsonNumber(reading.value() * factor));
+  }
+  if (!json.empty()) record.AddJson(key, json + '}');
+}
+
 }  // namespace steptrace

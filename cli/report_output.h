@@ -14,6 +14,11 @@ Record InputRecord(const pb::InputResponse& input);
 Record DeviceMemoryRecord(const pb::DeviceMemory& device);
 Record IncidentRecord(const pb::IncidentRow& row);
 
+// An object of the values by name, each times `factor`. Nothing if there are none.
+void AddReadings(std::string_view key,
+                 const google::protobuf::RepeatedPtrField<pb::Reading>& readings, double factor,
+                 Record& record);
+
 // "4.20 GiB allocated, 5.00 GiB reserved, of 31.75 GiB (16%)".
 std::string DescribeMemory(const pb::DeviceMemory& device);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "cli/report_output.h"
 #include "cli/table.h"
 #include "cli/terminal.h"
 #include "cli/units.h"
@@ -24,6 +25,8 @@ std::string_view SourceName(pb::StepSource source) {
       return "capture";
     case pb::STEP_SOURCE_LOG:
       return "log";
+    case pb::STEP_SOURCE_WINDOW:
+      return "window";
     default:
       return "unknown";
   }
@@ -32,7 +35,7 @@ std::string_view SourceName(pb::StepSource source) {
 bool IsTimed(const pb::Step& step) { return !step.has_logged() || step.logged().timed(); }
 
 std::optional<double> LossOf(const pb::Step& step) {
-  for (const pb::Reading& reading : step.logged().readings()) {
+  for (const pb::Reading& reading : ValuesOf(step)) {
     if (reading.name() == "loss") return reading.value();
   }
   return std::nullopt;
@@ -66,12 +69,19 @@ Record StepRecord(const std::string& job, const pb::StepRow& row) {
       .Add("partial", IsPartial(step))
       .Add("notes", notes)
       .Add("simulated", true, row.simulated());
-  std::string logged;
-  for (const pb::Reading& reading : step.logged().readings()) {
-    logged += fmt::format("{}{}: {}", logged.empty() ? "{" : ", ", JsonString(reading.name()),
-                          JsonNumber(reading.value()));
+  const pb::Phases& phases = step.phases();
+  for (const auto& [key, ns] : {std::pair{"forward_ns", phases.forward_ns()},
+                                {"backward_ns", phases.backward_ns()},
+                                {"optimizer_ns", phases.optimizer_ns()},
+                                {"gc_ns", phases.gc_ns()},
+                                {"checkpoint_ns", phases.checkpoint_ns()},
+                                {"evaluation_ns", phases.evaluation_ns()}}) {
+    if (step.has_phases()) record.AddJson(key, std::to_string(ns));
   }
-  if (!logged.empty()) record.AddJson("logged", logged + '}');
+  AddReadings("logged", ValuesOf(step), 1, record);
+  AddReadings("counts", step.counts(), 1, record);
+  if (PeriodNs(step) > 0)
+    AddReadings("per_second", step.counts(), *Share(kSecond, PeriodNs(step)), record);
   return record;
 }
 
@@ -148,38 +158,19 @@ std::string NoteCell(const pb::Step& step, std::map<pb::Flaw, size_t>& footnotes
   }
   if (step.source() == pb::STEP_SOURCE_CAPTURE)
     cell += cell.empty() ? "no steps found" : " no steps found";
+  if (IsWindow(step)) cell += cell.empty() ? "time window" : " time window";
+  for (const auto& [name, ns] : {std::pair{"checkpoint", step.phases().checkpoint_ns()},
+                                 {"evaluation", step.phases().evaluation_ns()}}) {
+    if (ns > 0) cell += fmt::format("{}{} {}", cell.empty() ? "" : " ", name, HumanDuration(ns));
+  }
   if (step.logged().covers() > 1)
     cell += fmt::format("mean of {}", Counted(step.logged().covers(), "step"));
   return cell;
 }
 
-}  // namespace
-
-StepPrinter::StepPrinter(Format format, std::string job)
-    : format_(format),
-      job_(std::move(job)),
-      printer_(format, StepRecord("", {}).Append(DeviceRecord(nullptr, 0))) {}
-
-void StepPrinter::Print(const pb::StepRow& row) {
-  Record record = StepRecord(job_, row);
-  std::vector<Record> devices;
-  for (const pb::DeviceFigures& device : row.step().devices()) {
-    devices.push_back(DeviceRecord(&device, row.step().duration_ns()));
-  }
-  if (format_ == Format::kCsv) {
-    if (devices.empty()) devices.push_back(DeviceRecord(nullptr, 0));
-    for (const Record& device : devices) printer_.Print(Record(record).Append(device));
-    return;
-  }
-  record.Add("devices", devices);
-  std::vector<Record> timelines;
-  for (const pb::Timeline& timeline : row.timelines())
-    timelines.push_back(TimelineRecord(timeline));
-  if (!timelines.empty()) record.Add("timelines", timelines);
-  printer_.Print(record);
-}
-
-void PrintStepTable(std::span<const pb::StepRow> rows) {
+// Bars are drawn against the longest step, which means nothing while more are to come.
+Table MakeTable(std::span<const pb::StepRow> rows, bool with_bars,
+                std::map<pb::Flaw, size_t>& footnotes) {
   using Column = Table::Column;
   Table table({{"ATTEMPT"},
                {"STEP"},
@@ -204,7 +195,6 @@ void PrintStepTable(std::span<const pb::StepRow> rows) {
     longest_ns = std::max(longest_ns, row.step().duration_ns());
     restarted = restarted || row.attempt() > 1;
   }
-  std::map<pb::Flaw, size_t> footnotes;
   for (const pb::StepRow& row : rows) {
     const pb::Step& step = row.step();
     std::vector<std::string> cells = {
@@ -215,7 +205,8 @@ void PrintStepTable(std::span<const pb::StepRow> rows) {
         row.clock() == pb::CLOCK_EPOCH ? Rfc3339(step.start_ns()).substr(0, 23).replace(10, 1, " ")
                                        : "",
         IsTimed(step) ? HumanDuration(step.duration_ns()) : "",
-        IsTimed(step) ? Bar(Share(step.duration_ns(), longest_ns).value_or(0), 10) : "",
+        IsTimed(step) && with_bars ? Bar(Share(step.duration_ns(), longest_ns).value_or(0), 10)
+                                   : "",
         LossOf(step) ? fmt::format("{:.5g}", *LossOf(step)) : "",
         Percent(Share(step.input_wait_ns(), step.has_input_wait_ns() ? PeriodNs(step) : 0))};
     cells.resize(kStepCells + kDeviceCells);
@@ -227,12 +218,62 @@ void PrintStepTable(std::span<const pb::StepRow> rows) {
       table.AddRow(std::exchange(cells, std::vector<std::string>(cells.size())));
     }
   }
-  table.Print();
+  return table;
+}
+
+void PrintFootnotes(const std::map<pb::Flaw, size_t>& footnotes, size_t printed) {
   std::vector<std::string> lines(footnotes.size());
   for (const auto& [flaw, number] : footnotes)
     lines[number - 1] = fmt::format("[{}] {}\n", number, Describe(flaw).description);
-  for (const std::string& line : lines) Print(line);
+  for (size_t at = printed; at < lines.size(); ++at) Print(lines[at]);
+}
+
+}  // namespace
+
+StepPrinter::StepPrinter(Format format, std::string job, RecordPrinter::Length length)
+    : format_(format),
+      job_(std::move(job)),
+      printer_(format, StepRecord("", {}).Append(DeviceRecord(nullptr, 0)), length) {}
+
+void StepPrinter::Print(const pb::StepRow& row) {
+  Record record = StepRecord(job_, row);
+  std::vector<Record> devices;
+  for (const pb::DeviceFigures& device : row.step().devices()) {
+    devices.push_back(DeviceRecord(&device, row.step().duration_ns()));
+  }
+  if (format_ == Format::kCsv) {
+    if (devices.empty()) devices.push_back(DeviceRecord(nullptr, 0));
+    for (const Record& device : devices) printer_.Print(Record(record).Append(device));
+    return;
+  }
+  record.Add("devices", devices);
+  std::vector<Record> timelines;
+  for (const pb::Timeline& timeline : row.timelines())
+    timelines.push_back(TimelineRecord(timeline));
+  if (!timelines.empty()) record.Add("timelines", timelines);
+  printer_.Print(record);
+}
+
+void SortByStep(std::vector<pb::StepRow>& rows) {
+  std::ranges::stable_sort(rows, {}, [](const pb::StepRow& row) {
+    return std::tuple(row.attempt(), row.step().number(), row.rank());
+  });
+}
+
+void PrintStepTable(std::span<const pb::StepRow> rows) {
+  std::map<pb::Flaw, size_t> footnotes;
+  MakeTable(rows, true, footnotes).Print();
+  PrintFootnotes(footnotes, 0);
   if (std::ranges::any_of(rows, &pb::StepRow::simulated)) PrintSimulatedNotice();
+}
+
+void GrowingStepTable::Print(std::vector<pb::StepRow> rows) {
+  if (rows.empty()) return;
+  if (widths_.empty() && rows[0].simulated()) PrintSimulatedNotice();
+  SortByStep(rows);
+  const size_t printed = footnotes_.size();
+  MakeTable(rows, false, footnotes_).PrintMore(widths_);
+  PrintFootnotes(footnotes_, printed);
 }
 
 std::string_view KindName(pb::Role role) {

@@ -1,6 +1,7 @@
 #include "cli/table.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "cli/terminal.h"
 #include "trace/text.h"
@@ -42,14 +43,13 @@ std::string Table::Line(const std::vector<std::string>& cells, const std::vector
   return (heading ? Styled(Style::kBold, line) : line) + '\n';
 }
 
-std::string Table::Render(std::optional<size_t> width) const {
-  std::vector<std::string> titles;
-  std::vector<size_t> whole(columns_.size());
+Table::Layout Table::Fit(std::optional<size_t> width, const std::vector<size_t>& least) const {
+  std::vector<size_t> whole = least;
+  whole.resize(columns_.size());
   std::vector<size_t> widths(columns_.size());
   for (size_t at = 0; at < columns_.size(); ++at) {
-    titles.push_back(columns_[at].title);
     for (const auto& row : rows_) whole[at] = std::max(whole[at], TextWidth(row[at]));
-    if (whole[at] > 0) whole[at] = std::max(whole[at], TextWidth(titles[at]));
+    if (whole[at] > 0) whole[at] = std::max(whole[at], TextWidth(columns_[at].title));
     widths[at] =
         columns_[at].kind == Column::kLongText ? std::min(whole[at], kShortestLongText) : whole[at];
   }
@@ -64,7 +64,7 @@ std::string Table::Render(std::optional<size_t> width) const {
     if (!victim) break;
     widths[*victim] = 0;
     if (columns_[*victim].kind != Column::kBar)
-      dropped += (dropped.empty() ? "" : ", ") + titles[*victim];
+      dropped += (dropped.empty() ? "" : ", ") + columns_[*victim].title;
   }
   bool cut = false;
   for (size_t at = 0; at < columns_.size(); ++at) {
@@ -73,11 +73,26 @@ std::string Table::Render(std::optional<size_t> width) const {
     cut = cut || widths[at] < whole[at];
   }
 
-  std::string text = Line(titles, widths, true);
-  for (const auto& row : rows_) text += Line(row, widths, false);
+  std::string text;
   if (!dropped.empty()) text += Styled(Style::kDim, "Left out to fit: " + dropped + ".") + '\n';
   if (cut) text += Styled(Style::kDim, "Text was cut to fit. --format json gives it whole.") + '\n';
-  return text;
+  return {std::move(widths), std::move(text)};
+}
+
+std::string Table::Lines(const Layout& layout, bool with_heading) const {
+  std::vector<std::string> titles;
+  titles.reserve(columns_.size());
+  for (const Column& column : columns_) titles.push_back(column.title);
+  std::string text = with_heading ? Line(titles, layout.widths, true) : "";
+  for (const auto& row : rows_) text += Line(row, layout.widths, false);
+  return with_heading ? text + layout.footer : text;
+}
+
+std::string Table::Render(std::optional<size_t> width) const { return Lines(Fit(width, {}), true); }
+
+void Table::PrintMore(std::vector<size_t>& widths) const {
+  const Layout layout = Fit(TerminalWidth(), widths);
+  steptrace::Print(Lines(layout, std::exchange(widths, layout.widths) != layout.widths));
 }
 
 void Table::Print() const { steptrace::Print(Render(TerminalWidth())); }

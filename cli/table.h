@@ -32,8 +32,18 @@ class Table {
   // Leaves out the columns that are empty in every row. If it has to leave out more, it says so.
   std::string Render(std::optional<size_t> width) const;
   void Print() const;
+  // For rows that follow others: prints them without a heading if they fit `widths`, and otherwise
+  // under a new one, with `widths` widened.
+  void PrintMore(std::vector<size_t>& widths) const;
 
  private:
+  struct Layout {
+    std::vector<size_t> widths;
+    std::string footer;
+  };
+
+  Layout Fit(std::optional<size_t> width, const std::vector<size_t>& least) const;
+  std::string Lines(const Layout& layout, bool with_heading) const;
   std::string Line(const std::vector<std::string>& cells, const std::vector<size_t>& widths,
                    bool heading) const;
 

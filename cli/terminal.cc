@@ -53,10 +53,13 @@ void Tell(std::string_view label, std::string_view message) {
   std::fputs(fmt::format("{}{}{}\n", clear, prefix, Printable(message)).c_str(), stderr);
 }
 
-void TellNextCommand(std::string_view job, std::string_view flags) {
-  if (isatty(STDERR_FILENO) == 0) return;
+std::string NextCommand(std::string_view job, std::string_view flags) {
   const char* quote = job.find(' ') == std::string_view::npos ? "" : "'";
-  Tell("", fmt::format("Next: steptrace overview {0}{1}{0}{2}", quote, job, flags));
+  return fmt::format("steptrace overview {0}{1}{0}{2}", quote, job, flags);
+}
+
+void TellNextCommand(std::string_view job, std::string_view flags) {
+  if (isatty(STDERR_FILENO) != 0) Tell("", "Next: " + NextCommand(job, flags));
 }
 
 std::string Bar(double share, size_t width) {

@@ -35,7 +35,9 @@ void Print(std::string_view text);
 // One line on standard error, after a label such as "warning". Control characters are replaced.
 void Tell(std::string_view label, std::string_view message);
 
-// Suggests looking at the job. `flags` is empty, or starts with a space.
+// The command for looking at the job. `flags` is empty, or starts with a space.
+std::string NextCommand(std::string_view job, std::string_view flags);
+// Suggests that, on a terminal.
 void TellNextCommand(std::string_view job, std::string_view flags);
 
 // A bar `share` of `width` long, padded to `width`.

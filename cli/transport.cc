@@ -3,6 +3,7 @@
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
+#include <sys/stat.h>
 
 #include <cstdlib>
 
@@ -71,7 +72,9 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
     return Error(Code::kUnavailable, "cannot serve gRPC on {}",
                  address != nullptr ? address->ToString() : "this process");
   }
-  if (grpc::HealthCheckServiceInterface* health = server->server_->GetHealthCheckService()) {
+  if (address != nullptr && !address->path.empty()) {
+    if (chmod(address->path.c_str(), 0600) != 0) return SystemError(address->path);
+  } else if (grpc::HealthCheckServiceInterface* health = server->server_->GetHealthCheckService()) {
     health->SetServingStatus("steptrace.v1.Ingest", true);
     health->SetServingStatus("steptrace.v1.Query", true);
   }

@@ -118,4 +118,11 @@ absl::StatusOr<uint64_t> ParseBytes(const std::string& text) {
   return Error(Code::kInvalidArgument, "\"{}\" is not a size such as 512MiB or 2GB", text);
 }
 
+std::string HumanRate(double per_second, std::string_view name) {
+  const bool whole = per_second >= 100 && per_second < 1e15;
+  return fmt::format(
+      "{} {}/s", whole ? HumanCount(std::llround(per_second)) : fmt::format("{:.3g}", per_second),
+      name);
+}
+
 }  // namespace steptrace

@@ -19,6 +19,8 @@ std::string HumanCount(uint64_t count);
 std::string Counted(uint64_t count, std::string_view noun);
 // Empty if the share is absent.
 std::string Percent(std::optional<double> share);
+// "12,500 tokens/s".
+std::string HumanRate(double per_second, std::string_view name);
 std::string Ago(int64_t unix_ns);
 
 // Absent if `whole` is zero.

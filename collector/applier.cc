@@ -96,8 +96,7 @@ void Applier::Announce(const News& news, std::span<const pb::UploadResponse> res
   for (const auto& [job, added] : news) {
     counts_.events += added.events;
     counts_.bytes += added.bytes;
-    for (const pb::CaptureState* state : added.captures)
-      AddFlaws(state->capture().flaws(), counts_.flaws);
+    AddFlaws(added.flaws, counts_.flaws);
   }
   for (const pb::UploadResponse& response : responses) {
     for (const pb::Receipt& receipt : response.receipts()) ++counts_.batches[receipt.outcome()];

@@ -91,11 +91,19 @@ void AddRank(const RankFigures& rank, Page& page) {
       {"training_job", rank.job}, {"rank", std::to_string(rank.rank)}, {"host", rank.host}};
   if (figures.duration && figures.period) {
     page.Summary("steptrace_step_duration_seconds", "Step time.", labels, *figures.duration);
-    page.Summary("steptrace_step_period_seconds", "Step time plus the gap before the step.", labels,
+    page.Summary("steptrace_step_period_seconds",
+                 "Step time plus the gap before the step, less checkpoints and evaluation.", labels,
                  *figures.period);
   }
-  if (figures.loss)
-    page.Gauge("steptrace_loss", "The latest loss in the rank's log.", labels, *figures.loss);
+  if (figures.loss) page.Gauge("steptrace_loss", "The rank's latest loss.", labels, *figures.loss);
+  for (const auto& [name, rate] : figures.throughput) {
+    page.Gauge("steptrace_throughput_per_second", "What the rank counts, such as tokens.",
+               With(labels, "counter", name), rate);
+  }
+  for (const auto& [name, share] : figures.phases) {
+    page.Gauge("steptrace_phase_ratio", "Share of the period that the host spent in the phase.",
+               With(labels, "phase", std::string(name)), share);
+  }
   if (figures.input_share) {
     page.Gauge("steptrace_input_wait_ratio",
                "Share of the period spent waiting for data while no GPU computed.", labels,

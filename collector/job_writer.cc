@@ -49,20 +49,23 @@ pb::Receipt DuplicateReceipt(const pb::Batch& batch, const pb::Capture& stored) 
 }
 
 void NoteSteps(const pb::StepRun& run, bool is_new, pb::CaptureState& state) {
-  if (state.steps() == 0) {
-    state.set_first_step(run.steps(0).number());
-    state.set_last_step(run.steps(0).number());
-    state.set_first_run_ns(run.start_ns());
-    state.set_last_run_ns(run.start_ns());
-  }
-  if (is_new) state.set_steps(state.steps() + run.steps_size());
   state.set_first_run_ns(std::min(state.first_run_ns(), run.start_ns()));
   state.set_last_run_ns(std::max(state.last_run_ns(), run.start_ns()));
+  if (run.steps().empty()) return;
+  // Time windows count only until there is a step.
+  const bool of_windows = IsWindow(run.steps(0));
+  if (of_windows && state.steps() > 0 && !state.windowed()) return;
+  if (state.steps() == 0 || state.windowed() != of_windows) {
+    state.set_first_step(run.steps(0).number());
+    state.set_last_step(run.steps(0).number());
+    state.set_windowed(of_windows);
+    state.clear_steps();
+  }
+  if (is_new) state.set_steps(state.steps() + run.steps_size());
   auto& devices = *state.mutable_devices();
   for (const pb::Step& step : run.steps()) {
     if (step.has_logged())
-      state.set_covered_steps(state.covered_steps() +
-                              std::max<uint64_t>(step.logged().covers(), 1));
+      state.set_covered_steps(state.covered_steps() + Covered(step.logged().covers()));
     state.set_widest_cover(std::max(state.widest_cover(), step.logged().covers()));
     state.set_first_step(std::min(state.first_step(), step.number()));
     state.set_last_step(std::max(state.last_step(), step.number()));
@@ -145,6 +148,7 @@ absl::StatusOr<pb::Receipt> JobWriter::Add(const pb::Batch& batch, int64_t arriv
   }
 
   pb::CaptureState& state = added ? AddCapture(batch, changes) : known->second;
+  if (!added && batch.capture().live()) added = ReviseCapture(batch, state, changes);
   const uint64_t bytes_before = state.bytes();
   for (const pb::Chunk& chunk : batch.chunks()) {
     ASSIGN_OR_RETURN(const bool stored, HasChunk(chunk.hash(), store));
@@ -184,7 +188,24 @@ pb::CaptureState& JobWriter::AddCapture(const pb::Batch& batch, Changes& changes
   }
   Remember(state);
   news_.captures.push_back(&state);
+  AddFlaws(state.capture().flaws(), news_.flaws);
   return state;
+}
+
+bool JobWriter::ReviseCapture(const pb::Batch& batch, pb::CaptureState& state, Changes& changes) {
+  const pb::Capture& sent = batch.capture();
+  pb::Capture& stored = *state.mutable_capture();
+  if (!stored.live() || sent.revision() <= stored.revision()) return false;
+  for (const pb::FlawCount& flaw : sent.flaws()) {
+    const uint64_t before = CountOf(flaw.flaw(), stored.flaws());
+    AddFlaw(flaw.flaw(), flaw.count() - std::min(before, flaw.count()), news_.flaws);
+  }
+  stored.set_revision(sent.revision());
+  stored.set_end_ns(std::max(stored.end_ns(), sent.end_ns()));
+  stored.set_ended(sent.ended());
+  *stored.mutable_flaws() = sent.flaws();
+  if (batch.has_details()) changes.PutDetails(job_, state.id(), batch.details());
+  return true;
 }
 
 bool JobWriter::AddBlock(const pb::Block& block, int64_t arrival_ns, pb::CaptureState& state,
@@ -230,6 +251,10 @@ absl::StatusOr<bool> JobWriter::Revises(const pb::StepRun& run, const pb::Captur
 
 absl::StatusOr<bool> JobWriter::AddRun(const pb::StepRun& run, const Snapshot& store,
                                        pb::CaptureState& state, Changes& changes) {
+  if (state.run_ranges().empty()) {
+    state.set_first_run_ns(run.start_ns());
+    state.set_last_run_ns(run.start_ns());
+  }
   if (state.capture().logged()) return AddLoggedRun(run, state, changes);
   const uint32_t limit = state.capture().has_size() ? state.capture().size().step_runs() : kNoIndex;
   if (run.index() >= limit) return false;
@@ -278,7 +303,9 @@ void JobWriter::StoreRun(const pb::StepRun& run, bool is_new, pb::CaptureState& 
                          Changes& changes) {
   changes.PutStepRun(job_, state, run);
   if (is_new) state.set_bytes(state.bytes() + run.GetCachedSize());
+  const bool was_rank = IsRank(state);
   NoteSteps(run, is_new, state);
+  if (!was_rank && IsRank(state)) news_.captures.push_back(&state);
   for (int position = 0; position < run.steps_size(); ++position) {
     *new_rows_[run.steps(position).number()].add_rows() = MakeRow(state.id(), run, position);
   }

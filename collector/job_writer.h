@@ -16,6 +16,7 @@
 #include "steptrace/v1/ingest.pb.h"
 #include "storage/changes.h"
 #include "storage/snapshot.h"
+#include "trace/flaws.h"
 
 namespace steptrace {
 
@@ -28,9 +29,11 @@ struct JobNews {
   std::vector<Run> runs;
   // The new parts of runs from logs, which `runs` points to.
   std::list<pb::StepRun> trimmed_runs;
+  // Those that are new, or newly have a rank.
   std::vector<const pb::CaptureState*> captures;
   // A run was revised or a capture replaced, so figures from before no longer hold.
   bool rewrote_history = false;
+  FlawCounts flaws;
   uint64_t events = 0;
   uint64_t bytes = 0;
 };
@@ -62,6 +65,7 @@ class JobWriter {
   absl::StatusOr<std::optional<uint64_t>> FindMissingChunk(const pb::Batch& batch,
                                                            const Snapshot& store);
   pb::CaptureState& AddCapture(const pb::Batch& batch, Changes& changes);
+  bool ReviseCapture(const pb::Batch& batch, pb::CaptureState& state, Changes& changes);
   void Remember(pb::CaptureState& state);
   bool AddBlock(const pb::Block& block, int64_t arrival_ns, pb::CaptureState& state,
                 Changes& changes);

@@ -9,6 +9,7 @@ namespace steptrace {
 
 void RollingMetrics::AddRun(uint32_t rank, const pb::CaptureState& capture, const pb::StepRun& run,
                             Job& job) const {
+  if (run.steps().empty()) return;
   auto found = job.ranks.find(rank);
   if (found == job.ranks.end())
     found = job.ranks

@@ -100,7 +100,7 @@ std::vector<bool> Wanted(const BlockEvents& block, const Selection& selection,
     if (shape.phase() == "M") continue;
     wanted[at] =
         !only_names &&
-        (shape.role() == pb::ROLE_STEP_MARKER
+        (shape.role() == pb::ROLE_STEP_MARKER && shape.has_step()
              ? selection.numbers.contains(shape.step())
              : times->LengthIn(
                    {event.start_ns, event.start_ns + std::max<int64_t>(event.duration_ns, 1)}) > 0);

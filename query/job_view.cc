@@ -84,8 +84,7 @@ JobView::JobView(const Snapshot& store, std::string job, pb::Filter filter, Rost
              Bound(filter_.has_last_step(), filter_.last_step(), kTimeLimit)} {
   for (const Roster::Entry& capture : roster_.entries()) {
     // A line of a log is filed under the last step that it covers.
-    const auto reach =
-        static_cast<int64_t>(std::max<uint64_t>(capture.state.widest_cover(), 1) - 1);
+    const auto reach = static_cast<int64_t>(Covered(capture.state.widest_cover()) - 1);
     const Interval stored = {
         std::max(capture.state.first_step(), steps_.start - capture.step_offset),
         std::min(capture.state.last_step(), steps_.end + reach - capture.step_offset)};
@@ -96,7 +95,9 @@ JobView::JobView(const Snapshot& store, std::string job, pb::Filter filter, Rost
   absl::flat_hash_map<uint32_t, std::vector<Interval>> traced;
   for (const Roster::Entry& capture : roster_.entries()) {
     const pb::CaptureState& state = capture.state;
-    if (state.capture().logged() || !state.capture().numbered() || state.steps() == 0) continue;
+    if (state.capture().logged() || !state.capture().numbered() || state.windowed() ||
+        state.steps() == 0)
+      continue;
     traced[capture.rank].push_back({state.first_step(), state.last_step() + 1});
   }
   for (auto& [rank, ranges] : traced) traced_steps_[rank] = IntervalSet(std::move(ranges));
@@ -117,8 +118,7 @@ bool JobView::PassesCapture(const Roster::Entry& capture) const {
 bool JobView::Passes(const Roster::Entry& capture, int64_t stored_number, uint64_t covers,
                      Interval window) const {
   const int64_t number = stored_number + capture.step_offset;
-  const Interval covered = {number + 1 - static_cast<int64_t>(std::max<uint64_t>(covers, 1)),
-                            number + 1};
+  const Interval covered = {number + 1 - static_cast<int64_t>(Covered(covers)), number + 1};
   if (capture.state.capture().logged() && capture.state.capture().numbered()) {
     const auto traced = traced_steps_.find(capture.rank);
     if (traced != traced_steps_.end() && traced->second.LengthIn(covered) == covered.Length())
@@ -129,7 +129,8 @@ bool JobView::Passes(const Roster::Entry& capture, int64_t stored_number, uint64
 }
 
 bool JobView::Passes(const Roster::Entry& capture, const pb::Step& step) const {
-  return Passes(capture, step.number(), step.logged().covers(), {step.start_ns(), EndNs(step)});
+  return IsWindow(step) == capture.state.windowed() &&
+         Passes(capture, step.number(), step.logged().covers(), {step.start_ns(), EndNs(step)});
 }
 
 bool JobView::PassesDevice(int32_t device) const {
@@ -191,26 +192,33 @@ absl::Status JobView::SelectFromRollup(int64_t index, std::vector<StepRef>& step
       std::max(FirstStepOfRollup(index), stored_steps_.start),
       std::min(LastStepOfRollup(index), stored_steps_.end),
       [&](const Roster::Entry& capture, int64_t number, const pb::JobStep::Row& row) {
-        if (!Passes(capture, number, row.covers(), WindowOf(row))) return;
+        if (row.window() != capture.state.windowed() ||
+            !Passes(capture, number, row.covers(), WindowOf(row)))
+          return;
         steps.push_back({&capture, row.run_start_ns(), row.run_index(), row.position(),
                          WindowOf(row), number + capture.step_offset});
       });
+}
+
+void JobView::SelectFromRun(const Roster::Entry& capture, const pb::StepRun& run,
+                            std::vector<StepRef>& steps) const {
+  for (int position = 0; position < run.steps_size(); ++position) {
+    const pb::Step& step = run.steps(position);
+    if (!Passes(capture, step)) continue;
+    steps.push_back({&capture,
+                     run.start_ns(),
+                     run.index(),
+                     static_cast<uint32_t>(position),
+                     {step.start_ns(), EndNs(step)},
+                     step.number() + capture.step_offset});
+  }
 }
 
 absl::StatusOr<std::vector<StepRef>> JobView::Select() const {
   std::vector<StepRef> steps;
   if (ScansRanks()) {
     RETURN_IF_ERROR(ScanRuns([&](const Roster::Entry& capture, const pb::StepRun& run) {
-      for (int position = 0; position < run.steps_size(); ++position) {
-        const pb::Step& step = run.steps(position);
-        if (!Passes(capture, step)) continue;
-        steps.push_back({&capture,
-                         run.start_ns(),
-                         run.index(),
-                         static_cast<uint32_t>(position),
-                         {step.start_ns(), EndNs(step)},
-                         step.number() + capture.step_offset});
-      }
+      SelectFromRun(capture, run, steps);
       return absl::OkStatus();
     }));
     return steps;
@@ -287,7 +295,8 @@ absl::Status JobView::ForEachFinding(
     ASSIGN_OR_RETURN(std::vector<pb::Findings> records, store_->Findings(job_, capture.state.id()));
     for (pb::Findings& record : records) {
       for (pb::Finding& finding : *record.mutable_findings()) {
-        if (!finding.has_rank() && (!source.logged() || HasFirmRank(source)))
+        if (!finding.has_rank() &&
+            ((!source.logged() && IsRank(capture.state)) || HasFirmRank(source)))
           finding.set_rank(capture.rank);
         if (finding.has_step())
           finding.set_step(std::clamp(finding.step(), -kTimeLimit, kTimeLimit) +

@@ -36,6 +36,9 @@ class JobView {
 
   // The steps that pass, in no order.
   absl::StatusOr<std::vector<StepRef>> Select() const;
+  // Adds those of one run.
+  void SelectFromRun(const Roster::Entry& capture, const pb::StepRun& run,
+                     std::vector<StepRef>& steps) const;
   // The first `count` of those, in that order.
   absl::StatusOr<std::vector<StepRef>> SelectTop(Order order, size_t count) const;
 
@@ -56,7 +59,8 @@ class JobView {
   // The whole job, whatever the filter, folded from its roll-ups.
   absl::StatusOr<pb::Rollup> Total() const;
 
-  // A line of a log does not pass if traces of its rank have all the steps that it covers.
+  // A line of a log does not pass if traces of its rank have all the steps that it covers. Nor
+  // does a time window of a process that has gone on to mark steps.
   bool Passes(const Roster::Entry& capture, const pb::Step& step) const;
   bool PassesDevice(int32_t device) const;
   void DropOtherDevices(pb::Step& step) const;

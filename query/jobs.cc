@@ -15,6 +15,7 @@ bool HoldsAll(const google::protobuf::RepeatedField<uint32_t>& ranges, uint32_t 
 }
 
 bool IsIncomplete(const pb::CaptureState& state) {
+  if (state.capture().live()) return false;
   const pb::CaptureSize& size = state.capture().size();
   return !HoldsAll(state.block_ranges(), size.blocks()) ||
          !HoldsAll(state.run_ranges(), size.step_runs());
@@ -31,7 +32,7 @@ absl::StatusOr<pb::JobRow> SummarizeJob(const JobView& view) {
         if (!view.Passes(capture, run.steps(position))) continue;
         view.DropOtherDevices(*run.mutable_steps(position));
         Fold(MakeRow(capture.state.id(), run, position), total);
-        steps_of_capture[&capture] += std::max<uint64_t>(run.steps(position).logged().covers(), 1);
+        steps_of_capture[&capture] += Covered(run.steps(position).logged().covers());
       }
       return absl::OkStatus();
     }));
@@ -44,21 +45,24 @@ absl::StatusOr<pb::JobRow> SummarizeJob(const JobView& view) {
   pb::JobRow row;
   row.set_job(view.job());
   row.set_partial(total.has_partial() && !total.has_whole());
-  *row.mutable_sums() = row.partial()       ? total.partial()
-                        : total.has_whole() ? total.whole()
-                                            : total.logged();
+  *row.mutable_sums() = row.partial()                                ? total.partial()
+                        : total.has_whole()                          ? total.whole()
+                        : total.has_windows() && !total.has_logged() ? total.windows()
+                                                                     : total.logged();
   // A log and traces tell of the same steps, so they are counted apart and not added.
   absl::flat_hash_map<std::pair<uint32_t, bool>, uint64_t> steps_of_rank;
   absl::flat_hash_set<uint32_t> ranks;
   for (const auto& [capture, steps] : steps_of_capture) {
     const pb::CaptureState& state = capture->state;
+    if (state.capture().live() && !IsRank(state)) continue;
     ranks.insert(capture->rank);
-    row.set_steps(
-        std::max(row.steps(), steps_of_rank[{capture->rank, state.capture().logged()}] += steps));
+    row.set_steps(std::max(row.steps(), steps_of_rank[{capture->rank, state.capture().logged()}] +=
+                                        state.windowed() ? 0 : steps));
     row.set_attempts(std::max(row.attempts(), capture->attempt));
     row.set_simulated(row.simulated() || state.capture().simulated());
     row.set_events(row.events() + state.events());
-    for (const pb::Flaw flaw : {pb::FLAW_EVENT_UNREADABLE, pb::FLAW_EVENT_UNTIMED}) {
+    for (const pb::Flaw flaw :
+         {pb::FLAW_EVENT_UNREADABLE, pb::FLAW_EVENT_UNTIMED, pb::FLAW_EVENT_DROPPED}) {
       row.set_dropped_events(row.dropped_events() + CountOf(flaw, state.capture().flaws()));
     }
     row.set_bytes(row.bytes() + state.bytes());

@@ -39,7 +39,7 @@ absl::StatusOr<pb::OpsResponse> AnswerOps(const JobView& view) {
 absl::StatusOr<pb::InputResponse> AnswerInput(const JobView& view) {
   StepStatistics statistics;
   RETURN_IF_ERROR(view.ForEachStep([&](const Roster::Entry& capture, const pb::Step& step) {
-    statistics.Add(capture.attempt, step);
+    statistics.Add(capture.attempt, capture.rank, step);
   }));
   pb::InputResponse response = statistics.Input();
   ASSIGN_OR_RETURN(pb::OpsResponse ops, AnswerOps(view));

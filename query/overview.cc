@@ -81,6 +81,18 @@ absl::Status AddHostTime(const JobView& view, pb::OverviewResponse& overview) {
   return absl::OkStatus();
 }
 
+absl::Status AddTags(const JobView& view, pb::OverviewResponse& overview) {
+  const Roster::Entry* latest = nullptr;
+  for (const Roster::Entry* capture : view.Captures()) {
+    if (capture->state.capture().live()) latest = capture;
+  }
+  if (latest == nullptr) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const pb::CaptureDetails details,
+                   view.store().Details(view.job(), latest->state.id()));
+  *overview.mutable_tags() = details.tags();
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<pb::OverviewResponse> AnswerOverview(const JobView& view) {
@@ -89,8 +101,8 @@ absl::StatusOr<pb::OverviewResponse> AnswerOverview(const JobView& view) {
   Readings readings;
   absl::flat_hash_set<int32_t> working;
   RETURN_IF_ERROR(view.ForEachStep([&](const Roster::Entry& capture, const pb::Step& step) {
-    statistics.Add(capture.attempt, step);
-    for (const pb::Reading& reading : step.logged().readings())
+    statistics.Add(capture.attempt, capture.rank, step);
+    for (const pb::Reading& reading : ValuesOf(step))
       readings.Add(capture.attempt, step.number(), reading);
     for (const pb::DeviceFigures& device : step.devices()) {
       if (device.has_work()) working.insert(DeviceOf(device));
@@ -104,6 +116,7 @@ absl::StatusOr<pb::OverviewResponse> AnswerOverview(const JobView& view) {
       }));
   statistics.Describe(overview);
   readings.Describe(overview);
+  RETURN_IF_ERROR(AddTags(view, overview));
   if (!overview.has_breakdown()) RETURN_IF_ERROR(AddHostTime(view, overview));
   *overview.mutable_input() = statistics.Input();
 

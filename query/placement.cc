@@ -29,7 +29,8 @@ absl::StatusOr<KnownDevices> FindDevices(const JobView& view) {
     ASSIGN_OR_RETURN(const pb::CaptureDetails details,
                      view.store().Details(view.job(), capture->state.id()));
     // Without its size, one process's trace may be one of many.
-    if (details.format() == "kineto" && !details.has_world_size()) world_size = UINT32_MAX;
+    if ((details.format() == "kineto" || details.format() == "live") && !details.has_world_size())
+      world_size = UINT32_MAX;
     world_size = std::max(world_size, details.world_size());
     for (const pb::CaptureDetails::Gpu& gpu : details.gpus())
       add(gpu.index(), gpu.name(), gpu.has_memory_bytes(), gpu.memory_bytes());

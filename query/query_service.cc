@@ -2,14 +2,11 @@
 
 #include "query/answers.h"
 #include "steptrace/v1/query.grpc.pb.h"
+#include "trace/rpc_status.h"
 #include "trace/status.h"
 
 namespace steptrace {
 namespace {
-
-grpc::Status ToGrpc(const absl::Status& status) {
-  return {static_cast<grpc::StatusCode>(status.code()), Message(status)};
-}
 
 template <typename Response>
 grpc::Status Reply(absl::StatusOr<Response> answer, Response* response) {

@@ -9,11 +9,48 @@ namespace {
 
 constexpr int kRowsPerPage = 512;
 
+bool Holds(const google::protobuf::RepeatedField<uint32_t>& ranges, uint32_t index) {
+  return (std::upper_bound(ranges.begin(), ranges.end(), index) - ranges.begin()) % 2 == 1;
+}
+
+absl::StatusOr<std::vector<StepRef>> SelectAfter(const JobView& view, const pb::Cursor& cursor) {
+  std::vector<StepRef> steps;
+  for (const Roster::Entry* capture : view.Captures()) {
+    const auto found = cursor.captures().find(capture->state.id());
+    const pb::Cursor::OfCapture seen =
+        found == cursor.captures().end() ? pb::Cursor::OfCapture() : found->second;
+    if (std::ranges::equal(seen.run_ranges(), capture->state.run_ranges())) continue;
+    // Runs that came in order are followed only by later ones.
+    const bool in_order = seen.run_ranges_size() == 2 && seen.run_ranges(0) == 0;
+    RETURN_IF_ERROR(view.store().ForEachStepRun(
+        view.job(), capture->state,
+        {in_order ? std::clamp(seen.last_run_ns(), -kTimeLimit, kTimeLimit) : -kTimeLimit,
+         kTimeLimit},
+        [&](const pb::StepRun& run) {
+          if (!Holds(seen.run_ranges(), run.index())) view.SelectFromRun(*capture, run, steps);
+          return absl::OkStatus();
+        }));
+  }
+  return steps;
+}
+
+pb::Cursor CursorOf(const JobView& view) {
+  pb::Cursor cursor;
+  for (const Roster::Entry* capture : view.Captures()) {
+    pb::Cursor::OfCapture& seen = (*cursor.mutable_captures())[capture->state.id()];
+    *seen.mutable_run_ranges() = capture->state.run_ranges();
+    seen.set_last_run_ns(capture->state.last_run_ns());
+  }
+  return cursor;
+}
+
 absl::StatusOr<std::vector<StepRef>> Choose(const JobView& view, const pb::StepsRequest& request) {
   if (request.has_slowest()) return view.SelectTop(JobView::Order::kSlowest, request.slowest());
   ASSIGN_OR_RETURN(std::vector<StepRef> steps,
-                   request.has_latest() ? view.SelectTop(JobView::Order::kLatest, request.latest())
-                                        : view.Select());
+                   request.has_after() ? SelectAfter(view, request.after())
+                   : request.has_latest()
+                       ? view.SelectTop(JobView::Order::kLatest, request.latest())
+                       : view.Select());
   std::ranges::sort(steps, {}, [](const StepRef& step) {
     // The rows of logs have no start, and come first.
     const bool logged = step.capture->state.capture().logged();
@@ -88,7 +125,9 @@ absl::Status AnswerSteps(const Snapshot& store, const pb::StepsRequest& request,
       page.Clear();
     }
   }
-  return absl::OkStatus();
+  if (!request.follow()) return absl::OkStatus();
+  *page.mutable_cursor() = CursorOf(view);
+  return send(page);
 }
 
 }  // namespace steptrace

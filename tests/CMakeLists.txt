@@ -7,6 +7,7 @@ add_executable(steptrace_tests
   agent/chrome_trace_test.cc
   agent/corpus_test.cc
   agent/identity_test.cc
+  agent/live_test.cc
   agent/logs_test.cc
   agent/other_formats_test.cc
   agent/spool_test.cc
@@ -25,6 +26,24 @@ target_link_libraries(steptrace_tests PRIVATE steptrace_cli steptrace_services G
                       GTest::gtest_main rapidcheck simdjson::simdjson ZLIB::ZLIB)
 include(GoogleTest)
 gtest_discover_tests(steptrace_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+
+add_executable(ring_tests agent/ring_test.cc ${PROJECT_SOURCE_DIR}/agent/probe/ring_writer.cc)
+steptrace_target(ring_tests)
+target_link_libraries(ring_tests PRIVATE GTest::gtest_main)
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  target_compile_options(ring_tests PRIVATE -fsanitize=thread -O1 -g1)
+  target_link_options(ring_tests PRIVATE -fsanitize=thread)
+endif()
+# GCC 12's sanitizer cannot start with the widest address randomization of current kernels.
+add_test(NAME Ring COMMAND setarch -R $<TARGET_FILE:ring_tests>)
+
+add_executable(train ${PROJECT_SOURCE_DIR}/examples/train.c)
+steptrace_warnings(train)
+target_link_libraries(train PRIVATE steptrace_probe)
+
+add_executable(probe_cost bench/probe_cost.cc)
+steptrace_target(probe_cost)
+target_link_libraries(probe_cost PRIVATE steptrace_probe)
 
 add_executable(bare_pass bench/bare_pass.cc)
 steptrace_target(bare_pass)

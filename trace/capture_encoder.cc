@@ -38,18 +38,43 @@ std::vector<pb::StepRun> PackLoggedSteps(CaptureDraft& draft) {
   return runs;
 }
 
-std::vector<pb::Findings> PackFindings(CaptureDraft& draft) {
+std::vector<pb::Findings> PackFindings(std::vector<pb::Finding>& findings, uint32_t first) {
   constexpr size_t kFindingsPerRecord = 256;
   std::vector<pb::Findings> records;
-  for (size_t at = 0; at < draft.findings.size(); ++at) {
+  for (size_t at = 0; at < findings.size(); ++at) {
     if (at % kFindingsPerRecord == 0)
-      records.emplace_back().set_index(static_cast<uint32_t>(draft.first_finding + at));
-    records.back().add_findings()->Swap(&draft.findings[at]);
+      records.emplace_back().set_index(static_cast<uint32_t>(first + at));
+    records.back().add_findings()->Swap(&findings[at]);
   }
   return records;
 }
 
 }  // namespace
+
+std::vector<pb::Batch> IntoBatches(const std::string& job, uint64_t id, CaptureRecords records) {
+  std::vector<pb::Batch> batches;
+  size_t batch_bytes = kBatchBytes;
+  const auto batch_for = [&](const google::protobuf::MessageLite& record) -> pb::Batch& {
+    if (batch_bytes >= kBatchBytes) {
+      batch_bytes = 0;
+      batches.emplace_back().set_job(job);
+      batches.back().set_capture_id(id);
+    }
+    batch_bytes += record.ByteSizeLong();
+    return batches.back();
+  };
+  pb::Batch& first =
+      batch_for(records.details ? *records.details : pb::CaptureDetails::default_instance());
+  first.mutable_capture()->Swap(&records.capture);
+  if (records.details) first.mutable_details()->Swap(&*records.details);
+  for (pb::Chunk& chunk : records.chunks) batch_for(chunk).add_chunks()->Swap(&chunk);
+  // Summaries go before events, so that figures show soonest when there is a backlog.
+  for (pb::StepRun& run : records.runs) batch_for(run).add_step_runs()->Swap(&run);
+  for (pb::Findings& record : PackFindings(records.findings, records.first_finding))
+    batch_for(record).add_findings()->Swap(&record);
+  for (pb::Block& block : records.blocks) batch_for(block).add_blocks()->Swap(&block);
+  return batches;
+}
 
 std::vector<pb::Batch> EncodeCapture(CaptureDraft draft, const EncodeOptions& options) {
   PackedShapes shapes = PackTableShapes(draft.table);
@@ -65,27 +90,10 @@ std::vector<pb::Batch> EncodeCapture(CaptureDraft draft, const EncodeOptions& op
     size.set_blocks(static_cast<uint32_t>(blocks.size()));
     size.set_step_runs(static_cast<uint32_t>(runs.size()));
   }
-
-  std::vector<pb::Batch> batches;
-  size_t batch_bytes = kBatchBytes;
-  const auto batch_for = [&](const google::protobuf::MessageLite& record) -> pb::Batch& {
-    if (batch_bytes >= kBatchBytes) {
-      batch_bytes = 0;
-      batches.emplace_back().set_job(draft.job);
-      batches.back().set_capture_id(draft.id);
-    }
-    batch_bytes += record.ByteSizeLong();
-    return batches.back();
-  };
-  pb::Batch& first = batch_for(draft.details);
-  first.mutable_capture()->Swap(&draft.capture);
-  first.mutable_details()->Swap(&draft.details);
-  for (pb::Chunk& chunk : shapes.chunks) batch_for(chunk).add_chunks()->Swap(&chunk);
-  // Summaries go before events, so that figures show soonest when there is a backlog.
-  for (pb::StepRun& run : runs) batch_for(run).add_step_runs()->Swap(&run);
-  for (pb::Findings& record : PackFindings(draft)) batch_for(record).add_findings()->Swap(&record);
-  for (pb::Block& block : blocks) batch_for(block).add_blocks()->Swap(&block);
-  return batches;
+  return IntoBatches(
+      draft.job, draft.id,
+      {std::move(draft.capture), std::move(draft.details), std::move(shapes.chunks),
+       std::move(runs), std::move(draft.findings), draft.first_finding, std::move(blocks)});
 }
 
 }  // namespace steptrace

@@ -35,7 +35,21 @@ struct EncodeOptions {
   size_t steps_per_run = 64;
 };
 
-// The batches must be stored in order. Each holds under 1 MB, unless a single record is larger.
+// Some records of one capture.
+struct CaptureRecords {
+  pb::Capture capture;
+  std::optional<pb::CaptureDetails> details;
+  std::vector<pb::Chunk> chunks;
+  std::vector<pb::StepRun> runs;
+  // They are numbered from `first_finding`.
+  std::vector<pb::Finding> findings;
+  uint32_t first_finding = 0;
+  std::vector<pb::Block> blocks;
+};
+
+// The batches of these two must be stored in order. Each holds under 1 MB, unless a single record
+// is larger.
+std::vector<pb::Batch> IntoBatches(const std::string& job, uint64_t id, CaptureRecords records);
 std::vector<pb::Batch> EncodeCapture(CaptureDraft draft, const EncodeOptions& options = {});
 
 }  // namespace steptrace

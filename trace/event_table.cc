@@ -199,13 +199,29 @@ void EventTable::Settle(std::optional<int64_t> base_ns) {
   }
 }
 
+void EventTable::Recycle() {
+  // Even an empty deque holds some of the arena.
+  for (Lane& lane : lanes_) std::destroy_at(&lane.rows);
+  memory_->Rewind();
+  for (Lane& lane : lanes_) std::construct_at(&lane.rows, memory_.get());
+  for (Layout& layout : layouts_) layout.used = false;
+  pages_.clear();
+  page_used_ = kPageBytes;
+  texts_by_json_.clear();
+  texts_.clear();
+  damage_.clear();
+  events_ = 0;
+  extent_ = {};
+  recycled_ = true;
+}
+
 std::string EventTable::Json(Value value) const {
   return IsText(value) ? std::string(text(value)) : std::to_string(value);
 }
 
 std::optional<Value> EventTable::Constant(ShapeId id, uint32_t field) const {
   const Slot& slot = slots_[layouts_[id].first_slot + field];
-  if (slot.varies) return std::nullopt;
+  if (slot.varies || recycled_) return std::nullopt;
   return slot.first;
 }
 

@@ -76,6 +76,10 @@ class EventTable {
   // each lane by StartsBefore.
   void Settle(std::optional<int64_t> base_ns);
 
+  // Forgets the events and texts and keeps the shapes, for the next stretch of a live capture.
+  // From then on no field counts as constant, so that the shapes hold for every stretch.
+  void Recycle();
+
   // The table can take no more: its values fill 4 GiB.
   bool full() const { return pages_.size() >= kMaxPages; }
 
@@ -178,6 +182,7 @@ class EventTable {
   Interval extent_;
   uint64_t digest_ = 0;
   uint64_t first_digest_ = 0;
+  bool recycled_ = false;
 };
 
 // A shape may have this many fields.

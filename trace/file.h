@@ -18,6 +18,9 @@ class File {
   static absl::StatusOr<File> Open(const std::filesystem::path& path, int flags,
                                    unsigned mode = 0600);
 
+  // Takes over a descriptor, or none for -1.
+  explicit File(int descriptor = -1) : descriptor_(descriptor) {}
+
   File(File&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
   File& operator=(File&& other) noexcept {
     std::swap(descriptor_, other.descriptor_);
@@ -34,9 +37,9 @@ class File {
   // Takes a lock that lasts until the file is closed or its process dies. False if it is taken.
   absl::StatusOr<bool> TryLock() const;
 
- private:
-  explicit File(int descriptor) : descriptor_(descriptor) {}
+  int descriptor() const { return descriptor_; }
 
+ private:
   int descriptor_;
 };
 

@@ -22,6 +22,16 @@ constexpr auto kFlaws = std::to_array<FlawInfo>({
     {pb::FLAW_FILE_FAILED, "file_failed", true, "an agent could not read a file"},
     {pb::FLAW_BATCH_SET_ASIDE, "batch_set_aside", true,
      "an agent set aside a batch that was damaged or refused"},
+    {pb::FLAW_EVENT_DROPPED, "event_dropped", true,
+     "a live event was dropped, because no agent took it in time"},
+    {pb::FLAW_DETAIL_DROPPED, "detail_dropped", false,
+     "the spool was at its cap, so the step's figures were kept and its events were not"},
+    {pb::FLAW_STEP_TOO_LONG, "step_too_long", true,
+     "the step outlasted what an agent holds, so its figures lack its earlier events"},
+    {pb::FLAW_DEVICE_WORK_MISSING, "device_work_missing", true,
+     "some GPU work that the step launched has not ended, or its record never came"},
+    {pb::FLAW_NO_DEVICE_DATA, "no_device_data", false,
+     "the GPU was not traced, so the step has only the host's figures"},
 });
 
 constexpr FlawInfo kUnknown = {pb::FLAW_UNSPECIFIED, "unknown", true,

@@ -20,6 +20,15 @@ class HugePageArena : public std::pmr::memory_resource {
     for (void* region : regions_) munmap(region, kRegionBytes);
   }
 
+  // Takes back every piece. The first pages stay, so that using them again costs no faults.
+  void Rewind() {
+    if (regions_.empty()) return;
+    for (; regions_.size() > 1; regions_.pop_back()) munmap(regions_.back(), kRegionBytes);
+    madvise(static_cast<char*>(regions_[0]) + kHugePageBytes, kRegionBytes - kHugePageBytes,
+            MADV_DONTNEED);
+    used_ = 0;
+  }
+
  private:
   static constexpr size_t kRegionBytes = size_t{64} << 20;
   static constexpr size_t kHugePageBytes = size_t{2} << 20;

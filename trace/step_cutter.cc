@@ -25,7 +25,9 @@ void AddUnnumbered(Interval marker, Steps& steps) {
 Steps FromMarkers(const EventTable& table) {
   Steps steps;
   for (const Row& row : InTimeOrder(table, pb::ROLE_STEP_MARKER)) {
-    const int64_t number = table.shape(row.shape).step();
+    const int64_t number =
+        std::clamp(table.Integer(row, pb::MEANING_STEP).value_or(table.shape(row.shape).step()),
+                   -kTimeLimit, kTimeLimit);
     // Several threads may mark one step.
     if (!steps.empty() && steps.back().number == number && row.start_ns < steps.back().marker.end) {
       steps.back().marker.Extend(row.interval());
@@ -161,10 +163,26 @@ void SetWindows(Cut& cut) {
     int64_t& end = cut.steps[work.step].window.end;
     end = std::max(end, work.row->interval().end);
   }
-  int64_t previous_end = std::numeric_limits<int64_t>::min();
+  int64_t previous_end =
+      cut.previous ? cut.previous->window.end : std::numeric_limits<int64_t>::min();
   for (StepBounds& step : cut.steps) {
     step.window.start = std::max(step.window.start, previous_end);
     step.window.end = previous_end = std::max(step.window.end, step.window.start);
+  }
+}
+
+void AssignWork(const EventTable& table, const Correlations& correlations, Launches& launches,
+                Cut& cut) {
+  table.ForEach(IsWork, [&](const Row& row) {
+    const std::optional<int64_t> id = correlations.Of(row);
+    const Row* launch = id ? launches.Find(*id, row.start_ns) : nullptr;
+    cut.work.push_back(
+        {&row, launch,
+         launch ? StepHolding(cut.steps, &StepBounds::marker, launch->start_ns) : kNoStep});
+  });
+  SetWindows(cut);
+  for (Work& work : cut.work) {
+    if (work.launch == nullptr) work.step = cut.StepOfWindow(work.row->start_ns);
   }
 }
 
@@ -267,7 +285,13 @@ int32_t Cut::StepOfWindow(int64_t instant) const {
 
 std::pair<int32_t, Interval> Cut::StepOfHostTime(int64_t instant) const {
   int32_t step = LastStartedBy(steps, &StepBounds::marker, instant);
-  if (step == kNoStep) return {kNoStep, {-kTimeLimit, steps[0].marker.start}};
+  if (steps.empty()) return {kNoStep, {-kTimeLimit, kTimeLimit}};
+  if (step == kNoStep) {
+    const Interval gap = {previous ? previous->marker.end : steps[0].marker.start,
+                          steps[0].marker.start};
+    return gap.Holds(instant) ? std::pair(0, gap)
+                              : std::pair(kNoStep, Interval{-kTimeLimit, gap.start});
+  }
   const int64_t next_start =
       step + 1 < std::ssize(steps) ? steps[step + 1].marker.start : kTimeLimit;
   const Interval marker = steps[step].marker;
@@ -290,21 +314,17 @@ Cut CutSteps(const EventTable& table) {
 
   const Correlations correlations(table);
   Launches launches(table, correlations);
-  table.ForEach(IsWork, [&](const Row& row) {
-    const std::optional<int64_t> id = correlations.Of(row);
-    const Row* launch = id ? launches.Find(*id, row.start_ns) : nullptr;
-    cut.work.push_back(
-        {&row, launch,
-         launch ? StepHolding(cut.steps, &StepBounds::marker, launch->start_ns) : kNoStep});
-  });
-  SetWindows(cut);
-  for (Work& work : cut.work) {
-    if (work.launch == nullptr) work.step = cut.StepOfWindow(work.row->start_ns);
-  }
-
+  AssignWork(table, correlations, launches, cut);
   FlagDamage(table, launches, cut);
   FlagStub(table, cut);
   FlagEndedTracing(table, cut);
+  return cut;
+}
+
+Cut CutStretch(const EventTable& table, Cut cut) {
+  const Correlations correlations(table);
+  Launches launches(table, correlations);
+  AssignWork(table, correlations, launches, cut);
   return cut;
 }
 

@@ -33,9 +33,13 @@ struct Work {
 // Points into the table that it was cut from.
 struct Cut {
   pb::StepSource source = pb::STEP_SOURCE_CAPTURE;
-  // In time order. Never empty.
+  // In time order. Only a stretch of a live capture may have none.
   std::vector<StepBounds> steps;
   std::vector<Work> work;
+  // These two are for a stretch of a live capture. The first is the step before it. The rest are
+  // events of other stretches, which occupy its devices too, or show what the capture records.
+  std::optional<StepBounds> previous;
+  std::vector<Row> neighbours;
   // The flaws that cutting found, and the table's damage.
   FlawCounts flaws;
 
@@ -48,5 +52,8 @@ struct Cut {
 
 // The table must be settled. docs/figures.md gives the rules.
 Cut CutSteps(const EventTable& table);
+
+// The same for a stretch of a live capture, whose markers `cut` already has.
+Cut CutStretch(const EventTable& table, Cut cut);
 
 }  // namespace steptrace

@@ -103,11 +103,16 @@ bool CanBeTrue(const pb::Step& step) {
             InRange(step.host_ns(), 0, kLongest) && InRange(step.gap_ns(), 0, kLongest) &&
             InRange(step.lead_ns(), 0, kLongest) && step.logged().covers() < (uint64_t{1} << 40) &&
             InRange(step.input_wait_ns(), 0, PeriodNs(step));
+  const pb::Phases& phases = step.phases();
+  for (const int64_t ns : {phases.forward_ns(), phases.backward_ns(), phases.optimizer_ns(),
+                           phases.gc_ns(), phases.checkpoint_ns(), phases.evaluation_ns()}) {
+    ok = ok && InRange(ns, 0, PeriodNs(step));
+  }
   for (const pb::DeviceFigures& device : step.devices()) {
     const pb::WorkFigures& work = device.work();
-    ok = ok && device.gpu() >= 0 && device.peak_allocated_bytes() >= 0 &&
-         device.peak_reserved_bytes() >= 0 && InRange(work.compute_ns(), 0, duration) &&
-         InRange(work.exposed_comm_ns(), 0, duration) &&
+    ok = ok && device.gpu() >= 0 && device.peak_used_bytes() >= 0 &&
+         device.peak_allocated_bytes() >= 0 && device.peak_reserved_bytes() >= 0 &&
+         InRange(work.compute_ns(), 0, duration) && InRange(work.exposed_comm_ns(), 0, duration) &&
          InRange(work.exposed_copy_ns(), 0, duration) && BusyNs(work) <= duration;
     for (const pb::StreamFigures& stream : work.streams()) {
       ok = ok && InRange(stream.busy_ns(), 0, duration);
@@ -123,21 +128,21 @@ std::vector<pb::StepRun> PackStepRuns(const EventTable& table, const Cut& cut, S
   CollectiveWriter collectives(table, cut, summaries.compute);
   TotalsWriter totals(table, cut, refs);
   std::vector<pb::StepRun> runs;
-  for (size_t step = 0; step < cut.steps.size();) {
+  for (size_t step = 0; runs.empty() || step < cut.steps.size();) {
     pb::StepRun& run = runs.emplace_back();
     run.set_index(static_cast<uint32_t>(runs.size()) - 1);
-    run.set_start_ns(cut.steps[step].marker.start);
+    run.set_start_ns(cut.steps.empty() ? table.extent().start : cut.steps[step].marker.start);
     pb::StepDetails details;
     size_t entries =
         step == 0 ? totals.Write(kNoStep, run, details, *details.mutable_outside_steps()) : 0;
     const size_t end = std::min(step + steps_per_run, cut.steps.size());
-    do {
+    while (step < end && (run.steps().empty() || entries < kEntriesPerRun)) {
       *run.add_steps() = std::move(summaries.steps[step]);
       pb::StepDetails::OfStep& out = *details.add_steps();
       collectives.Write(step, out);
       entries +=
           totals.Write(static_cast<int32_t>(step++), run, details, out) + out.collectives_size();
-    } while (step < end && entries < kEntriesPerRun);
+    }
     totals.CloseRun(details);
     run.set_details(Compress(details.SerializeAsString()));
     run.set_checksum(Hash(run.details()));
@@ -149,8 +154,8 @@ absl::Status CheckStepRun(const pb::StepRun& run) {
   if (Hash(run.details()) != run.checksum()) {
     return absl::DataLossError("a run of steps does not match its checksum");
   }
-  if (run.steps().empty() || run.start_ns() < -kTimeLimit) {
-    return absl::DataLossError("a run of steps is empty or has no usable start");
+  if (!InRange(run.start_ns(), -kTimeLimit, kTimeLimit)) {
+    return absl::DataLossError("a run of steps has no usable start");
   }
   for (const pb::Step& step : run.steps()) {
     if (!CanBeTrue(step) || step.start_ns() < run.start_ns() || EndNs(step) > kTimeLimit) {

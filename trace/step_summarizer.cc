@@ -29,18 +29,22 @@ std::map<int32_t, DeviceWork> GroupWork(const EventTable& table, const Cut& cut)
   };
   std::map<int32_t, DeviceWork> devices;
   std::vector<Lists> lists_of_shape(table.shape_count());
-  for (const Work& work : cut.work) {
-    Lists& lists = lists_of_shape[work.row->shape];
+  const auto add = [&](const Row& row) {
+    Lists& lists = lists_of_shape[row.shape];
     if (lists.of_kind == nullptr) {
-      const pb::Shape& shape = table.shape(work.row->shape);
+      const pb::Shape& shape = table.shape(row.shape);
       DeviceWork& device = devices[shape.gpu()];
       lists = {&device.copies, &device.streams[shape.stream()]};
       if (shape.role() == pb::ROLE_COMPUTE) lists.of_kind = &device.compute;
       if (shape.role() == pb::ROLE_COMMUNICATION) lists.of_kind = &device.communication;
       if (shape.role() == pb::ROLE_COPY_TO_DEVICE) lists.of_kind = &device.copies_to_device;
     }
-    lists.of_kind->push_back(work.row->interval());
-    lists.of_stream->push_back(work.row->interval());
+    lists.of_kind->push_back(row.interval());
+    lists.of_stream->push_back(row.interval());
+  };
+  for (const Work& work : cut.work) add(*work.row);
+  for (const Row& row : cut.neighbours) {
+    if (IsWork(table.role(row.shape))) add(row);
   }
   return devices;
 }
@@ -136,6 +140,53 @@ pb::Finding OutOfMemory(const EventTable& table, const Cut& cut, const Row& row)
   return finding;
 }
 
+// When the host waited for input, and was in each phase.
+class HostTimes {
+ public:
+  HostTimes(const EventTable& table, const Cut& cut, const IntervalSet& compute) {
+    const auto counts = [](pb::Role role) {
+      return IsPhase(role) || role == pb::ROLE_OPTIMIZER_STEP || role == pb::ROLE_INPUT_WAIT;
+    };
+    std::map<pb::Role, std::vector<Interval>> spans;
+    const auto add = [&](const Row& row) {
+      const pb::Role role = table.role(row.shape);
+      if (counts(role)) spans[role].push_back(row.interval());
+      phases_traced_ = phases_traced_ || IsPhase(role);
+    };
+    table.ForEach(counts, add);
+    std::ranges::for_each(cut.neighbours, add);
+    input_traced_ = spans.contains(pb::ROLE_INPUT_WAIT);
+    const auto take = [&](pb::Role role) { return IntervalSet(std::move(spans[role])); };
+    checkpoint_ = take(pb::ROLE_CHECKPOINT);
+    evaluation_ = take(pb::ROLE_EVALUATION).Minus(checkpoint_);
+    // What happens during those two is a part of them.
+    const IntervalSet apart = checkpoint_.Union(evaluation_);
+    starved_ = take(pb::ROLE_INPUT_WAIT).Minus(compute).Minus(apart);
+    forward_ = take(pb::ROLE_FORWARD).Minus(apart);
+    backward_ = take(pb::ROLE_BACKWARD).Minus(apart);
+    optimizer_ = take(pb::ROLE_OPTIMIZER_STEP).Minus(apart);
+    gc_ = take(pb::ROLE_GC).Minus(apart);
+  }
+
+  void Describe(pb::Step& step) const {
+    const Interval period = {step.start_ns() - step.gap_ns(), EndNs(step)};
+    if (input_traced_) step.set_input_wait_ns(starved_.LengthIn(period));
+    if (!phases_traced_) return;
+    pb::Phases& phases = *step.mutable_phases();
+    phases.set_forward_ns(forward_.LengthIn(period));
+    phases.set_backward_ns(backward_.LengthIn(period));
+    phases.set_optimizer_ns(optimizer_.LengthIn(period));
+    phases.set_gc_ns(gc_.LengthIn(period));
+    phases.set_checkpoint_ns(checkpoint_.LengthIn(period));
+    phases.set_evaluation_ns(evaluation_.LengthIn(period));
+  }
+
+ private:
+  bool input_traced_ = false;
+  bool phases_traced_ = false;
+  IntervalSet starved_, forward_, backward_, optimizer_, gc_, checkpoint_, evaluation_;
+};
+
 }  // namespace
 
 Summaries SummarizeSteps(const EventTable& table, const Cut& cut) {
@@ -155,11 +206,7 @@ Summaries SummarizeSteps(const EventTable& table, const Cut& cut) {
     summaries.findings.push_back(OutOfMemory(table, cut, row));
   });
 
-  std::vector<Interval> waits;
-  table.ForEach(pb::ROLE_INPUT_WAIT, [&](const Row& row) { waits.push_back(row.interval()); });
-  const bool input_traced = !waits.empty();
-  const IntervalSet starved = IntervalSet(std::move(waits)).Minus(summaries.compute);
-
+  const HostTimes host(table, cut, summaries.compute);
   for (size_t at = 0; at < cut.steps.size(); ++at) {
     const StepBounds& bounds = cut.steps[at];
     pb::Step& step = summaries.steps.emplace_back();
@@ -169,10 +216,11 @@ Summaries SummarizeSteps(const EventTable& table, const Cut& cut) {
     step.set_duration_ns(bounds.window.Length());
     step.set_host_ns(bounds.marker.Length());
     step.set_lead_ns(bounds.window.start - bounds.marker.start);
-    if (at > 0) step.set_gap_ns(bounds.window.start - cut.steps[at - 1].window.end);
-    if (input_traced) {
-      step.set_input_wait_ns(starved.LengthIn({step.start_ns() - step.gap_ns(), EndNs(step)}));
+    if (at > 0 || cut.previous) {
+      step.set_gap_ns(bounds.window.start -
+                      (at > 0 ? cut.steps[at - 1] : *cut.previous).window.end);
     }
+    host.Describe(step);
     *step.mutable_flaws() = bounds.flaws;
     for (auto& [device, figures] : devices) {
       pb::DeviceFigures& measured = figures[at];

@@ -1,7 +1,10 @@
 // Making text from traces safe for protobuf, JSON and terminals.
 #pragma once
 
+#include <fmt/core.h>
+
 #include <charconv>
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -18,6 +21,12 @@ std::string Printable(std::string_view bytes);
 // Appends valid UTF-8 as a JSON string.
 void AppendJsonString(std::string_view text, std::string& out);
 std::string JsonString(std::string_view text);
+
+// JSON has no word for a loss that is not a number, so that becomes the string "nan" or "inf".
+template <typename Number>
+std::string JsonNumber(Number number) {
+  return std::isfinite(number) ? fmt::format("{}", number) : fmt::format("\"{}\"", number);
+}
 
 // A JSON string without its quotes, or any other JSON text as it is. Escapes are left alone.
 std::string_view Unquoted(std::string_view json);

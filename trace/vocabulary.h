@@ -14,6 +14,7 @@ namespace steptrace {
 namespace pb = v1;
 
 inline constexpr int64_t kMicrosecond = 1000;
+inline constexpr int64_t kMillisecond = 1'000'000;
 inline constexpr int64_t kSecond = 1'000'000'000;
 
 // Times and durations stay within this, so that the sum or difference of two cannot overflow.
@@ -47,18 +48,27 @@ inline bool IsRuntimeCall(pb::Role role) {
   return role == pb::ROLE_RUNTIME_CALL || role == pb::ROLE_KERNEL_LAUNCH;
 }
 
+inline bool IsPhase(pb::Role role) {
+  return role == pb::ROLE_FORWARD || role == pb::ROLE_BACKWARD || role == pb::ROLE_CHECKPOINT ||
+         role == pb::ROLE_EVALUATION || role == pb::ROLE_GC;
+}
+
 // A span in which the framework does something on the host.
 inline bool IsHostOp(pb::Role role) {
   return role == pb::ROLE_HOST_OP || role == pb::ROLE_DISPATCH || role == pb::ROLE_OPTIMIZER_STEP ||
          role == pb::ROLE_INPUT_WAIT || role == pb::ROLE_INPUT_STAGE ||
-         role == pb::ROLE_COLLECTIVE_CALL || role == pb::ROLE_HOST_COLLECTIVE;
+         role == pb::ROLE_COLLECTIVE_CALL || role == pb::ROLE_HOST_COLLECTIVE || IsPhase(role);
 }
+
+inline bool IsWindow(const pb::Step& step) { return step.source() == pb::STEP_SOURCE_WINDOW; }
+
+// How many steps a line of a log stands for. Any other row stands for one.
+inline uint64_t Covered(uint64_t covers) { return std::max<uint64_t>(covers, 1); }
 
 // How many steps the row adds to step-time statistics.
 inline uint64_t TimedSteps(const pb::Step& step) {
-  if (step.has_logged())
-    return step.logged().timed() ? std::max<uint64_t>(step.logged().covers(), 1) : 0;
-  return step.source() == pb::STEP_SOURCE_CAPTURE ? 0 : 1;
+  if (step.has_logged()) return step.logged().timed() ? Covered(step.logged().covers()) : 0;
+  return step.source() == pb::STEP_SOURCE_CAPTURE || IsWindow(step) ? 0 : 1;
 }
 
 inline int64_t BusyNs(const pb::WorkFigures& work) {
@@ -68,6 +78,16 @@ inline int64_t BusyNs(const pb::WorkFigures& work) {
 inline int64_t EndNs(const pb::Step& step) { return step.start_ns() + step.duration_ns(); }
 
 inline int64_t PeriodNs(const pb::Step& step) { return step.gap_ns() + step.duration_ns(); }
+
+// The period, less checkpoints and evaluation. Trends go by this.
+inline int64_t TrainingNs(const pb::Step& step) {
+  return PeriodNs(step) - step.phases().checkpoint_ns() - step.phases().evaluation_ns();
+}
+
+// The loss and the like, from a log or from the process.
+inline const auto& ValuesOf(const pb::Step& step) {
+  return step.has_logged() ? step.logged().readings() : step.values();
+}
 
 // A job's name is 1 to 200 bytes of UTF-8 without control characters.
 absl::Status CheckJobName(std::string_view job);

@@ -2,6 +2,7 @@
 #include <re2/re2.h>
 
 #include "agent/formats/chrome_trace.h"
+#include "agent/formats/live_categories.h"
 #include "trace/text.h"
 
 namespace steptrace {
@@ -105,6 +106,13 @@ void Interpret(const KernelKinds& kinds, pb::Shape& shape) {
     InterpretHostSpan(shape);
   } else if (category == "Trace") {
     shape.set_role(pb::ROLE_PROFILER);
+  } else if (const auto* live = std::ranges::find(kLiveCategories, category, &LiveCategory::name);
+             live != kLiveCategories.end()) {
+    shape.set_role(live->role);
+    GiveMeaning("step", pb::MEANING_STEP, shape);
+    if (!category.starts_with("collective")) return;
+    shape.set_collective_kind(shape.name());
+    DescribeCollective(shape);
   }
 }
 

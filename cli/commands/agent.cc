@@ -1,11 +1,9 @@
-#include "agent/agent.h"
-
 #include <spdlog/spdlog.h>
-#include <sys/utsname.h>
 
 #include "agent/logs/log_rules.h"
 #include "cli/commands/commands.h"
 #include "cli/daemon.h"
+#include "cli/node_agent.h"
 #include "cli/shared_flags.h"
 #include "cli/units.h"
 #include "trace/status.h"
@@ -37,10 +35,16 @@ class AgentCommand : public Command {
          Onto(options_.folders), Flag::kRepeated},
         {"--tail", "GLOB", "Logs to follow, such as 'logs/*/train.log'.", Onto(options_.tails),
          Flag::kRepeated},
+        {.name = "--socket",
+         .value = "PATH",
+         .help = "Where running jobs find it. By default, the first place where they look.",
+         .take = Into(options_.socket),
+         .environment = "STEPTRACE_SOCKET"},
         LogRulesFlag(rule_files_),
         CollectorFlag(options_.collector),
         {"--spool-cap", "SIZE",
-         "Stop reading files while the spool holds this much, 1GiB by default.",
+         "With this much in the spool, files wait and live steps lose their events. 1GiB by "
+         "default.",
          Into(options_.spool_cap_bytes, ParseCap)},
         {"--poll", "DURATION", "How often to look at the folders, 500ms by default.",
          Into(options_.poll, ParsePeriod)},
@@ -55,10 +59,14 @@ class AgentCommand : public Command {
   absl::Status Run() override {
     ASSIGN_OR_RETURN(options_.log_rules, LogRules::Make(rule_files_));
     BecomeDaemon();
-    if (utsname system = {}; uname(&system) == 0) options_.identity.default_host = system.nodename;
-    ASSIGN_OR_RETURN(const auto agent, Agent::Start(options_, OpenChannel(options_.collector)));
-    if (options_.folders.empty() && options_.tails.empty())
-      spdlog::warn("with no --watch or --tail, this agent only sends what is in its spool");
+    if (options_.socket.empty()) {
+      options_.socket_is_optional = true;
+      const absl::StatusOr<std::filesystem::path> socket = DefaultAgentSocket();
+      if (!socket.ok())
+        spdlog::warn("{}. This agent takes no running jobs", Message(socket.status()));
+      options_.socket = socket.value_or("");
+    }
+    ASSIGN_OR_RETURN(const NodeAgent node, NodeAgent::Start(options_));
     for (const std::filesystem::path& folder : options_.folders)
       spdlog::info("watching {}", Printable(folder.string()));
     WaitForStopSignal();

@@ -21,6 +21,8 @@ std::unique_ptr<Command> MakeOpsCommand();
 std::unique_ptr<Command> MakeOverviewCommand();
 std::unique_ptr<Command> MakePlacementCommand();
 std::unique_ptr<Command> MakeReportCommand();
+std::unique_ptr<Command> MakeRunAgentCommand();
+std::unique_ptr<Command> MakeRunCommand();
 std::unique_ptr<Command> MakeSimulateCommand();
 std::unique_ptr<Command> MakeStatusCommand();
 std::unique_ptr<Command> MakeStepCommand();

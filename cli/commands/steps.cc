@@ -2,6 +2,7 @@
 #include <map>
 
 #include "cli/commands/commands.h"
+#include "cli/follow.h"
 #include "cli/query_client.h"
 #include "cli/shared_flags.h"
 #include "cli/step_output.h"
@@ -14,6 +15,7 @@ namespace steptrace {
 namespace {
 
 constexpr uint32_t kTableRows = 200;
+constexpr uint32_t kFollowRows = 20;
 
 // A sparkline of the period of each whole step's slowest rank.
 void PrintTrend(std::span<const pb::StepRow> rows) {
@@ -21,7 +23,7 @@ void PrintTrend(std::span<const pb::StepRow> rows) {
   for (const pb::StepRow& row : rows) {
     if (IsPartial(row.step()) || TimedSteps(row.step()) == 0) continue;
     int64_t& period = periods[{row.attempt(), row.step().number()}];
-    period = std::max(period, PeriodNs(row.step()));
+    period = std::max(period, TrainingNs(row.step()));
   }
   if (periods.size() < 3) return;
   std::vector<int64_t> values;
@@ -47,6 +49,10 @@ class StepsCommand : public Command {
          .help = "Only the latest N rows, or all for 0. A table has 200 by default.",
          .take = Into(limit_, ParseCount),
          .rival = "--slowest"},
+        Switch(
+            "--follow",
+            "Start with the latest 20 rows, and print each new one. JSON is then an object a line.",
+            follow_),
     });
   }
 
@@ -54,6 +60,12 @@ class StepsCommand : public Command {
     pb::StepsRequest request;
     request.set_job(job_);
     *request.mutable_filter() = flags_.filter;
+    if (follow_) {
+      if (slowest_)
+        return absl::InvalidArgumentError("--follow and --slowest cannot be used together");
+      if (limit_ != 0U) request.set_latest(limit_.value_or(kFollowRows));
+      return FollowSteps(flags_, request);
+    }
     if (slowest_) request.set_slowest(*slowest_);
     if (flags_.format == Format::kTable) return PrintTable(request);
     if (limit_ > 0U) request.set_latest(*limit_);
@@ -78,12 +90,7 @@ class StepsCommand : public Command {
     }
     const bool shortened = limit > 0 && rows.size() > limit;
     if (shortened) rows.erase(rows.begin());
-    if (!slowest_) {
-      // Ranks start a step in any order, and their clocks differ, so time alone would shuffle them.
-      std::ranges::stable_sort(rows, {}, [](const pb::StepRow& row) {
-        return std::tuple(row.attempt(), row.step().number(), row.rank());
-      });
-    }
+    if (!slowest_) SortByStep(rows);
     PrintStepTable(rows);
     if (!slowest_) PrintTrend(rows);
     if (shortened) {
@@ -97,6 +104,7 @@ class StepsCommand : public Command {
   std::string job_;
   std::optional<uint32_t> slowest_;
   std::optional<uint32_t> limit_;
+  bool follow_ = false;
   QueryFlags flags_;
 };
 

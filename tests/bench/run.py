@@ -12,17 +12,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.bench import stretch
+from tests.bench import live, stretch
+from tests.bench.results import MIB, ROUNDS, report
 from tests.support.processes import BUILD, ENVIRONMENT, SHARED, STEPTRACE, Collector, Word, ask, run
 
-ROUNDS = 5
-MIB = 1 << 20
 KINETO = SHARED / "corpus/kineto"
-
-
-def report(measure: str, result: str, target: str = "", met: bool | None = None) -> None:
-    verdict = "" if met is None else f"{'met' if met else 'MISSED'}: {target}"
-    print(f"{measure:<50} {result:<48} {verdict}".rstrip(), flush=True)
 
 
 @dataclass
@@ -247,6 +241,9 @@ BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "size": bench_size,
     "collector": bench_collector,
     "query": bench_query,
+    "probe": live.bench_probe,
+    "agent": live.bench_agent,
+    "freshness": live.bench_freshness,
 }
 
 

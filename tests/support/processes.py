@@ -15,6 +15,9 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("STEPTRACE_BUILD", ROOT / "build/release"))
 SHARED = Path(os.environ.get("STEPTRACE_SHARED", ROOT / "no-shared-folder"))
 STEPTRACE = BUILD / "steptrace"
+TORCH_PYTHON = ROOT / "build/tools/torch/bin/python"
+# For a Python program that is not started by `run`.
+WITH_PROBE = {"PYTHONPATH": str(BUILD / "lib/steptrace")}
 # So that the shell that runs the tests cannot lend them a rank, a collector or a width.
 ENVIRONMENT = {
     name: value for name, value in os.environ.items() if name == "PATH" or "SAN_OPTIONS" in name

@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from tests.support.processes import STEPTRACE, Collector, Daemon
+from tests.support.processes import ENVIRONMENT, STEPTRACE, Collector, Daemon
 
 
 class Cluster:
@@ -29,7 +29,23 @@ class Cluster:
         return self.daemon(
             *(STEPTRACE, "agent", "--collector", collector.address, "--poll", "50ms", *flags),
             *("--watch", self.folder / name, "--state", self.folder / f"{name}-state"),
+            *("--socket", self.folder / f"{name}.sock"),
         )
+
+    def node_agent(self, collector, *flags):
+        """It listens where the test's probes look."""
+        state = self.folder / "node-state"
+        return self.daemon(
+            STEPTRACE, "agent", "--collector", collector.address, "--state", state, *flags
+        )
+
+
+@pytest.fixture(autouse=True)
+def _own_node(tmp_path, monkeypatch):
+    """So that no test meets the machine's own agent, or leaves anything in its user's home."""
+    monkeypatch.setitem(ENVIRONMENT, "STEPTRACE_SOCKET", str(tmp_path / "node.sock"))
+    monkeypatch.setitem(ENVIRONMENT, "STEPTRACE_STATE", str(tmp_path / "home"))
+    monkeypatch.setitem(ENVIRONMENT, "HOME", str(tmp_path))
 
 
 @pytest.fixture

@@ -1,0 +1,175 @@
+#include "agent/live/probe_server.h"
+
+#include <fcntl.h>
+#include <spdlog/spdlog.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "trace/pause.h"
+#include "trace/status.h"
+
+namespace steptrace {
+namespace {
+
+using Clock = ProbedProcess::Clock;
+using namespace std::chrono_literals;
+
+// A ring holds 229,376 events, so this keeps up with two million a second.
+constexpr auto kReadPeriod = 100ms;
+constexpr auto kFlushPeriod = 500ms;
+// While the collector is away nobody waits for the steps, and larger batches take less room.
+constexpr auto kBackloggedFlushPeriod = 5s;
+constexpr uint64_t kBacklogBytes = uint64_t{4} << 20;
+constexpr size_t kMostClients = 1024;
+
+absl::StatusOr<File> Listen(const std::filesystem::path& path) {
+  sockaddr_un address = {.sun_family = AF_UNIX};
+  std::ranges::copy(path.native(), address.sun_path);
+  // The lock is ours, so a socket that is there was left by an agent that died.
+  std::error_code ignored;
+  if (std::filesystem::is_socket(path, ignored)) unlink(path.c_str());
+  File listener(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (bind(listener.descriptor(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0 ||
+      chmod(path.c_str(), 0600) != 0 || listen(listener.descriptor(), SOMAXCONN) != 0) {
+    return SystemError("cannot listen on " + path.string());
+  }
+  return listener;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<ProbeServer>> ProbeServer::Start(const std::filesystem::path& socket,
+                                                                LiveOptions options, Spool& spool) {
+  constexpr size_t kLongestPath = 100;
+  if (socket.native().size() > kLongestPath) {
+    return Error(Code::kInvalidArgument, "{}: a socket's path can have at most {} bytes",
+                 socket.string(), kLongestPath);
+  }
+  std::unique_ptr<ProbeServer> server(new ProbeServer(socket, std::move(options), spool));
+  absl::StatusOr<File> lock = File::Open(socket.string() + ".lock", O_RDWR | O_CREAT | O_NOFOLLOW);
+  RETURN_IF_ERROR(Within(socket.string() + ".lock", lock.status()));
+  ASSIGN_OR_RETURN(const bool locked, lock->TryLock());
+  if (!locked)
+    return Error(Code::kAlreadyExists, "another agent is listening on {}", socket.string());
+  server->lock_ = *std::move(lock);
+  ASSIGN_OR_RETURN(server->listener_, Listen(socket));
+  server->thread_ = std::jthread([self = server.get()](const std::stop_token& stop) {
+    Clock::time_point flushed;
+    for (bool last = false; !last;) {
+      last = !Pause(kReadPeriod, stop);
+      const bool backlogged = self->spool_.bytes() > kBacklogBytes;
+      const bool flush =
+          last || Clock::now() - flushed >= (backlogged ? kBackloggedFlushPeriod : kFlushPeriod);
+      if (flush) flushed = Clock::now();
+      const std::lock_guard guard(self->mutex_);
+      self->Pass(flush);
+    }
+  });
+  return server;
+}
+
+ProbeServer::~ProbeServer() {
+  if (thread_.joinable()) unlink(path_.c_str());
+}
+
+// Returns whether the client is still connected.
+bool ProbeServer::Receive(Client& client) {
+  char byte = 0;
+  iovec data = {&byte, 1};
+  // The kernel closes any descriptors for which there is no room.
+  alignas(cmsghdr) std::array<char, CMSG_LEN(sizeof(int))> control{};
+  msghdr message = {.msg_iov = &data,
+                    .msg_iovlen = 1,
+                    .msg_control = control.data(),
+                    .msg_controllen = control.size()};
+  const ssize_t received = recvmsg(client.socket.descriptor(), &message, MSG_CMSG_CLOEXEC);
+  if (received <= 0) return received < 0 && errno == EAGAIN;
+  int descriptor = -1;
+  const cmsghdr* rights = CMSG_FIRSTHDR(&message);
+  if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == control.size())
+    std::memcpy(&descriptor, CMSG_DATA(rights), sizeof descriptor);
+  const File memory(descriptor);
+  // A probe sends one byte in all its life.
+  if (client.process || client.refused) return false;
+  absl::StatusOr<std::unique_ptr<ProbedProcess>> process =
+      ProbedProcess::Attach(memory, client.socket, options_);
+  if (process.ok()) {
+    client.process = *std::move(process);
+    const pb::Progress& progress = client.process->capture().progress();
+    spdlog::info("following process {} of job {}", progress.capture().process(), progress.job());
+  } else {
+    // It stays connected, or it would only try again.
+    client.refused = true;
+    spdlog::warn("refused a process: {}", Message(process.status()));
+  }
+  return Receive(client);
+}
+
+void ProbeServer::Pass(bool flush) {
+  while (clients_.size() < kMostClients) {
+    File socket(accept4(listener_.descriptor(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    if (socket.descriptor() < 0) break;
+    clients_.emplace_back().socket = std::move(socket);
+  }
+  absl::Status trouble;
+  clients_.remove_if([&](Client& client) {
+    const bool connected = Receive(client);
+    if (!connected) client.socket = File();
+    if (!client.process) return !connected;
+    ProbedProcess& process = *client.process;
+    trouble.Update(process.Pump(connected, flush, spool_));
+    if (process.run().empty()) return process.finished();
+    const pb::Progress& progress = process.capture().progress();
+    Run& run = runs_[process.run()];
+    run.last_heard = Clock::now();
+    if (progress.capture().revision() > 0) run.jobs.insert(progress.job());
+    if (!process.finished()) return false;
+    run.failed |= process.failed();
+    run.dropped_events += CountOf(pb::FLAW_EVENT_DROPPED, progress.capture().flaws());
+    return true;
+  });
+  if (!trouble.ok() && trouble_.ok())
+    spdlog::warn("{}. Live events wait in their rings until that works", Message(trouble));
+  trouble_ = trouble;
+  std::erase_if(runs_, [](const auto& run) { return Clock::now() > run.second.last_heard + 24h; });
+}
+
+ProbeServer::Run ProbeServer::Finish(const std::string& run, Clock::time_point deadline) {
+  // The command is over, so a process that is still there may be one that it left behind.
+  deadline = std::min(deadline, Clock::now() + 3s);
+  const auto is_its_own = [&](const Client& client) {
+    return client.process && client.process->run() == run;
+  };
+  for (std::unique_lock lock(mutex_);; lock.lock()) {
+    Pass(true);
+    if (std::ranges::none_of(clients_, is_its_own) || Clock::now() >= deadline) {
+      const auto found = runs_.extract(run);
+      return found ? found.mapped() : Run();
+    }
+    lock.unlock();
+    std::this_thread::sleep_for(20ms);
+  }
+}
+
+void ProbeServer::AddHeartbeats(pb::Heartbeat& heartbeat) {
+  const std::lock_guard lock(mutex_);
+  for (const Client& client : clients_) {
+    if (client.process) *heartbeat.add_ranks() = client.process->Heartbeat();
+  }
+}
+
+void ProbeServer::StartAfresh(uint64_t capture_id) {
+  const std::lock_guard lock(mutex_);
+  for (const Client& client : clients_) {
+    if (client.process && client.process->capture().id() == capture_id)
+      client.process->capture().StartAfresh();
+  }
+}
+
+bool ProbeServer::idle() {
+  const std::lock_guard lock(mutex_);
+  return clients_.empty();
+}
+
+}  // namespace steptrace

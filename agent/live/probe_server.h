@@ -1,0 +1,68 @@
+// Takes the rings of the node's training processes, and keeps emptying them into the spool.
+#pragma once
+
+#include <filesystem>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <thread>
+
+#include "agent/live/probed_process.h"
+
+namespace steptrace {
+
+// Thread-safe. Destroying it spools what is complete, and leaves the rest in the rings for the
+// next.
+class ProbeServer {
+ public:
+  // What became of the processes of one `steptrace run`.
+  struct Run {
+    std::set<std::string> jobs;
+    bool failed = false;
+    uint64_t dropped_events = 0;
+    ProbedProcess::Clock::time_point last_heard;
+  };
+
+  // Fails with kAlreadyExists if another agent has the socket. The spool must outlive the result.
+  static absl::StatusOr<std::unique_ptr<ProbeServer>> Start(const std::filesystem::path& socket,
+                                                            LiveOptions options, Spool& spool);
+  ~ProbeServer();
+
+  // Spools what the run's processes have written, waits a little for them to end, and forgets it.
+  Run Finish(const std::string& run, ProbedProcess::Clock::time_point deadline);
+
+  void AddHeartbeats(pb::Heartbeat& heartbeat);
+  // See LiveCapture::StartAfresh.
+  void StartAfresh(uint64_t capture_id);
+  bool idle();
+  const LiveOptions& options() const { return options_; }
+
+ private:
+  struct Client {
+    File socket;
+    // Null until its ring has come, and if that was refused.
+    std::unique_ptr<ProbedProcess> process;
+    bool refused = false;
+  };
+
+  ProbeServer(std::filesystem::path path, LiveOptions options, Spool& spool)
+      : path_(std::move(path)), options_(std::move(options)), spool_(spool) {}
+  // These two need the mutex.
+  void Pass(bool flush);
+  bool Receive(Client& client);
+
+  const std::filesystem::path path_;
+  const LiveOptions options_;
+  Spool& spool_;
+  File lock_;
+  File listener_;
+  std::mutex mutex_;
+  std::list<Client> clients_;
+  std::map<std::string, Run> runs_;
+  absl::Status trouble_;
+  std::jthread thread_;
+};
+
+}  // namespace steptrace

@@ -1,0 +1,74 @@
+// One process that has handed over its ring, from then until all that it wrote is in the spool.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "agent/live/live_capture.h"
+#include "agent/live/process_end.h"
+#include "agent/live/ring_reader.h"
+
+namespace steptrace {
+
+struct LiveOptions {
+  std::string host;
+  // For processes that name no job.
+  std::string default_job;
+  KernelKinds kinds;
+};
+
+// Its progress is saved in the ring along with each flush's batches, before those go to the spool,
+// and the ring lets go of events only after that. So whenever an agent dies, the next one sends
+// each event once. Not thread-safe.
+class ProbedProcess {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  // `options` must outlive the result. Fails if `memory` is not a ring that it can read.
+  static absl::StatusOr<std::unique_ptr<ProbedProcess>> Attach(const File& memory,
+                                                               const File& socket,
+                                                               const LiveOptions& options);
+  ~ProbedProcess();
+
+  // Takes its new events, and if `flush`, spools the steps that are complete. Past the spool's cap
+  // it spools only their figures, and at a quarter more, nothing.
+  absl::Status Pump(bool connected, bool flush, Spool& spool);
+  // Whether it has ended, and all is in the spool.
+  bool finished() const { return finished_; }
+
+  pb::RankHeartbeat Heartbeat();
+  LiveCapture& capture() { return capture_; }
+  // Its value of STEPTRACE_RUN.
+  const std::string& run() const { return run_; }
+  bool failed() const { return failed_; }
+
+ private:
+  ProbedProcess(ring::Memory* memory, const File& socket, const LiveOptions& options);
+
+  void ReadTags();
+  Moment ReadMoment();
+  // False while the kernel may yet say how it ended.
+  bool ExplainEnd(const Moment& moment);
+  void SaveProgress();
+
+  ring::Memory* const memory_;
+  const ring::Header& header_;
+  const LiveOptions& options_;
+  const PeerProcess peer_;
+  LiveCapture capture_;
+  ring::Reader reader_;
+  std::vector<uint64_t> tags_ = {0};
+  std::string run_;
+  // The probe's clock, and when that was first read.
+  int64_t probe_now_ns_ = 0;
+  Clock::time_point probe_now_read_;
+  std::optional<Clock::time_point> disconnected_;
+  bool explained_ = false;
+  bool failed_ = false;
+  bool finished_ = false;
+};
+
+}  // namespace steptrace

@@ -1,0 +1,31 @@
+# The probe also builds alone, for the Python wheel. It needs nothing but a C++ compiler.
+cmake_minimum_required(VERSION 3.25)
+project(steptrace_probe LANGUAGES CXX)
+
+find_package(Threads REQUIRED)
+
+add_library(steptrace_probe SHARED agent_link.cc probe.cc process.cc ring_writer.cc)
+target_compile_features(steptrace_probe PRIVATE cxx_std_20)
+set_target_properties(steptrace_probe PROPERTIES
+  OUTPUT_NAME steptrace
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_include_directories(steptrace_probe INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_options(steptrace_probe PRIVATE -fno-semantic-interposition -fno-plt)
+target_link_libraries(steptrace_probe PRIVATE Threads::Threads)
+# It brings its own C++ library and hides it, so that it cannot clash with a framework's. It is
+# never unloaded, because it leaves a thread and exit handlers behind.
+target_link_options(steptrace_probe PRIVATE
+  -static-libstdc++ -static-libgcc
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,--gc-sections,-z,nodelete)
+
+if(SKBUILD)
+  install(TARGETS steptrace_probe DESTINATION steptrace)
+  install(FILES steptrace.h DESTINATION steptrace)
+else()
+  # It is loaded into programs that have no sanitizer.
+  string(REGEX REPLACE "-f(no-)?sanitize[^ ]*" "" CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS}")
+  steptrace_warnings(steptrace_probe)
+  set_target_properties(steptrace_probe PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
+  install(TARGETS steptrace_probe DESTINATION lib)
+  install(FILES steptrace.h TYPE INCLUDE)
+endif()

@@ -1,0 +1,68 @@
+// The probe's state in one process. It is made on first use and never destroyed, so threads may go
+// on recording while the process exits.
+#pragma once
+
+#include <cerrno>
+#include <ctime>
+
+#include "agent_link.h"
+#include "ring_writer.h"
+
+namespace steptrace::probe {
+
+// Puts errno back at the end of a scope.
+class KeepErrno {
+ public:
+  ~KeepErrno() { errno = value_; }
+
+ private:
+  const int value_ = errno;
+};
+
+inline int64_t ClockNs(clockid_t clock) {
+  timespec time = {};
+  clock_gettime(clock, &time);
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
+
+// Unix time, as it was when the probe was loaded, plus the time since.
+inline const int64_t kEpochOffsetNs = ClockNs(CLOCK_REALTIME) - ClockNs(CLOCK_MONOTONIC);
+inline int64_t NowNs() { return ClockNs(CLOCK_MONOTONIC) + kEpochOffsetNs; }
+
+class Process {
+ public:
+  // These two are null if there can be no ring. The first is for names and tags, which by
+  // themselves do not make a process known to its agent.
+  static Process* Get();
+  static Process* Recording() {
+    Process* process = recording_.load(std::memory_order_acquire);
+    return process != nullptr ? process : StartRecording();
+  }
+
+  // Only a process that has recorded says so.
+  static void Exiting(int code, const char* reason);
+
+  ring::Writer& ring() { return *ring_; }
+  ring::Header& header() { return ring_->header(); }
+  void Identify(std::string_view key, std::string_view value);
+  // Shows a collective as soon as it is enqueued, since one that hangs never ends.
+  void NoteCollective(ring::Name name, ring::Name group, int64_t sequence) {
+    header().collective.store(name, std::memory_order_relaxed);
+    header().collective_group.store(group, std::memory_order_relaxed);
+    header().collective_sequence.store(sequence, std::memory_order_relaxed);
+  }
+
+ private:
+  explicit Process(std::unique_ptr<ring::Writer> ring);
+  static Process* StartRecording();
+  static void AfterFork();
+  static void* KeepInTouch(void* self);
+
+  static const bool kHooked;
+  static inline std::atomic<Process*> recording_ = nullptr;
+
+  const std::unique_ptr<ring::Writer> ring_;
+  AgentLink link_;
+};
+
+}  // namespace steptrace::probe

@@ -1,0 +1,85 @@
+"""What is recorded of the process as a whole: its libraries, its collections and its end."""
+
+from __future__ import annotations
+
+import atexit
+import gc
+import os
+import sys
+from collections.abc import Callable
+
+from steptrace import _hooks, _probe
+
+# Loader workers and compilers inherit this, and so know that they are not ranks.
+_TRACED = "STEPTRACE_TRACED_PID"
+_LIBRARIES = (
+    *("torch", "jax", "tensorflow", "keras", "numpy", "triton"),
+    *("transformers", "accelerate", "lightning", "deepspeed"),
+)
+
+recording = False
+# Whether the program marks its own steps.
+marked = False
+before_numbering: list[Callable[[], None]] = []
+at_edges: list[Callable[[], None]] = []
+
+
+def start(*, even_if_helper: bool = False) -> bool:
+    """Start to record, unless this is a helper of a process that does. Return whether it records."""
+    global recording
+    if recording:
+        return True
+    if not even_if_helper and os.environ.get(_TRACED, str(os.getpid())) != str(os.getpid()):
+        return False
+    recording = True
+    os.environ[_TRACED] = str(os.getpid())
+    gc.callbacks.append(_on_collection)
+    _hooks.attempt(tag_versions)
+    return True
+
+
+def at_step_edge() -> None:
+    global marked
+    if not marked:
+        marked = start(even_if_helper=True)
+        _hooks.attempt(tag_versions)
+    for hook in at_edges:
+        _hooks.attempt(hook)
+
+
+def tag_versions() -> None:
+    _probe.tag("python", sys.version.split()[0])
+    for name in _LIBRARIES:
+        if version := getattr(sys.modules.get(name), "__version__", None):
+            _probe.tag(name, version)
+    if cuda := getattr(sys.modules.get("torch.version"), "cuda", None):
+        _probe.tag("cuda", cuda)
+
+
+def _on_collection(phase: str, info: dict[str, int]) -> None:
+    name = _probe.intern("garbage collection", _probe.GC)
+    (_probe.begin if phase == "start" else _probe.end)(name)
+
+
+def _stop() -> None:
+    global recording, marked
+    if _on_collection in gc.callbacks:
+        gc.callbacks.remove(_on_collection)
+    recording = marked = False
+
+
+def _explain_exit() -> None:
+    _stop()
+    # Python keeps an exception that nothing caught. The exit code follows, from the C library.
+    if (error := getattr(sys, "last_value", None)) is not None:
+        _probe.exiting(1, ": ".join([type(error).__name__, *str(error).splitlines()[:1]]))
+
+
+def _before_exit(status: int) -> None:
+    _probe.exiting(status)
+
+
+os.register_at_fork(after_in_child=_stop)
+atexit.register(_hooks.attempt, _explain_exit)
+# The children of multiprocessing end with this, which runs no handlers.
+_hooks.patch(os, "_exit", _before_exit)

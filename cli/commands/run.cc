@@ -1,0 +1,190 @@
+#include <sys/wait.h>
+
+#include "absl/strings/str_join.h"
+#include "agent/live/process_end.h"
+#include "agent/live/process_identity.h"
+#include "cli/commands/commands.h"
+#include "cli/run/agent_client.h"
+#include "cli/run/job_environment.h"
+#include "cli/run/own_agent.h"
+#include "cli/run/summary.h"
+#include "cli/shared_flags.h"
+#include "cli/terminal.h"
+#include "cli/units.h"
+#include "storage/store.h"
+#include "trace/status.h"
+
+namespace steptrace {
+namespace {
+
+namespace fs = std::filesystem;
+
+// For stopping the agent and asking for the summary, beyond the time for draining.
+constexpr unsigned kGraceSeconds = 10;
+
+void Warn(const absl::Status& status) {
+  if (!status.ok()) Tell("steptrace", "warning: " + Message(status));
+}
+
+// Once its flags are read, nothing that goes wrong with tracing keeps the command from running.
+class RunCommand : public Command {
+ public:
+  Flags Declare() override {
+    target_.collector.clear();
+    Flags flags = {
+        {"command", "-- CMD...", "The program and its arguments.",
+         [this](const std::string& word) {
+           command_.push_back(word);
+           return absl::OkStatus();
+         },
+         Flag::kRest},
+        JobFlag("The job. By default, what the launcher says, or the script's name and the time.",
+                job_),
+        {"--tag", "KEY=VALUE", "Describes the run.",
+         [this](const std::string& tag) {
+           tags_.push_back(tag);
+           const size_t equals = tag.find('=');
+           return equals != 0 && equals != std::string::npos && tag.find('\n') == std::string::npos
+                      ? absl::OkStatus()
+                      : Error(Code::kInvalidArgument, "\"{}\" is not one line of KEY=VALUE", tag);
+         },
+         Flag::kRepeated},
+        {"--drain", "DURATION",
+         "How long to wait at the end for the collector to take everything, 20s by default.",
+         Into(drain_ns_, ParseDuration)},
+        {"--state", "DIR", "For spools and the local store, ~/.local/state/steptrace by default.",
+         Into(home_)},
+    };
+    flags.back().environment = "STEPTRACE_STATE";
+    flags[1].environment = "STEPTRACE_JOB";
+    AddTargetFlags(target_, flags);
+    return flags;
+  }
+
+  absl::Status Run() override {
+    const Children children;
+    Variables variables = CurrentVariables();
+    request_.set_start_ns(NowNs());
+    request_.set_run(
+        fmt::format("{:016x}", Hash(fmt::format("{} {}", getpid(), request_.start_ns()))));
+    if (!target_.data.empty()) {
+      target_.data = fs::weakly_canonical(fs::absolute(target_.data));
+      if (absl::Status format = CheckFormat(target_.data, "store", kStoreVersion);
+          absl::IsFailedPrecondition(format))
+        return format;
+    }
+    if (const absl::Status status = FindAgent(children); status.ok()) {
+      Instruct(variables);
+    } else {
+      Tell("steptrace", fmt::format("warning: the command runs untraced: {}", Message(status)));
+    }
+
+    const absl::StatusOr<pid_t> child = children.Start(command_, variables);
+    int status = W_EXITCODE(absl::IsNotFound(child.status()) ? 127 : 126, 0);
+    if (child.ok()) {
+      status = children.Follow(*child, [this] {
+        if (own_agent_) own_agent_->Tend().IgnoreError();
+      });
+      Children::GiveUpAfter(
+          static_cast<unsigned>(std::min(drain_ns_ / kSecond, int64_t{86400})) + kGraceSeconds,
+          status);
+      if (!socket_.empty()) Finish(status);
+    } else {
+      Tell("error", Message(child.status()));
+    }
+    own_agent_.reset();
+    Children::EndLike(status);
+  }
+
+ private:
+  absl::Status FindAgent(const Children& children) {
+    for (const std::string& socket :
+         target_.data.empty() ? ring::AgentSockets() : std::vector<std::string>()) {
+      const absl::StatusOr<pb::DescribeResponse> agent = DescribeAgent(socket);
+      if (!agent.ok() || (!target_.collector.empty() && agent->collector() != target_.collector))
+        continue;
+      target_.collector = agent->collector();
+      socket_ = fs::absolute(socket);
+      return absl::OkStatus();
+    }
+    if (home_.empty()) {
+      ASSIGN_OR_RETURN(home_, StateHome());
+    }
+    home_ = fs::absolute(home_);
+    if (target_.data.empty() && target_.collector.empty()) {
+      target_.collector = kDefaultCollector;
+      if (!CollectorAnswers(target_.collector))
+        target_.data = fs::weakly_canonical(home_ / "store");
+    }
+    ASSIGN_OR_RETURN(own_agent_,
+                     OwnAgent::Start(children, target_, home_ / "runs", request_.run()));
+    socket_ = own_agent_->socket();
+    return absl::OkStatus();
+  }
+
+  void Instruct(Variables& variables) {
+    Warn(AddHooks(variables));
+    variables["STEPTRACE_SOCKET"] = socket_;
+    variables["STEPTRACE_RUN"] = request_.run();
+    variables["STEPTRACE_DEFAULT_JOB"] = DefaultJobName(command_, variables, request_.start_ns());
+    if (!job_.empty()) variables["STEPTRACE_JOB"] = job_;
+    if (!tags_.empty()) variables["STEPTRACE_TAGS"] = absl::StrJoin(tags_, "\n");
+    const ProcessDescription own = IdentifyProcess(
+        [&](const char* name) { return variables.contains(name) ? variables[name] : ""; }, "");
+    request_.set_job(own.job);
+    if (own.rank) request_.set_rank(*own.rank);
+    *request_.mutable_tags() = own.details.tags();
+  }
+
+  void Finish(int status) {
+    request_.set_end_ns(NowNs());
+    request_.set_failure(DescribeFailure(status));
+    request_.set_patience_ns(drain_ns_);
+    if (own_agent_) Warn(own_agent_->Tend());
+    const absl::StatusOr<pb::DrainResponse> drained = DrainAgent(socket_, request_);
+    const std::string state = own_agent_ ? own_agent_->state() : "";
+    own_agent_.reset();
+    if (!drained.ok()) {
+      return Warn(
+          Within("the agent did not answer, so the last steps may be lost", drained.status()));
+    }
+    if (drained->dropped_events() > 0)
+      Tell("steptrace", fmt::format("warning: {} could not be recorded.",
+                                    Counted(drained->dropped_events(), "event")));
+    if (!drained->drained()) {
+      const std::string where = target_.data.empty() ? "the collector at " + target_.collector
+                                                     : "the store in " + target_.data;
+      return Tell("steptrace",
+                  fmt::format("warning: {} has yet to take {}. {}", where,
+                              HumanBytes(drained->spool_bytes()),
+                              state.empty()
+                                  ? "The node's agent keeps trying."
+                                  : fmt::format("The next run here sends it, and so does "
+                                                "`steptrace agent --state {0}`. {0}.log says why.",
+                                                state)));
+    }
+    for (const std::string& job : drained->jobs())
+      TellSummary(target_, job, drained->host(), request_.start_ns());
+    if (!drained->probed() && status == 0)
+      Tell("steptrace",
+           "No process of the command used PyTorch or the probe, so only its length was recorded.");
+  }
+
+  std::vector<std::string> command_;
+  std::string job_;
+  std::vector<std::string> tags_;
+  int64_t drain_ns_ = 20 * kSecond;
+  fs::path home_;
+  Target target_;
+
+  std::unique_ptr<OwnAgent> own_agent_;
+  // Empty if there is no agent.
+  fs::path socket_;
+  pb::DrainRequest request_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeRunCommand() { return std::make_unique<RunCommand>(); }
+
+}  // namespace steptrace

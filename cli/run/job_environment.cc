@@ -1,0 +1,81 @@
+#include "cli/run/job_environment.h"
+
+#include <re2/re2.h>
+#include <simdjson.h>
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "absl/time/time.h"
+#include "trace/status.h"
+#include "trace/text.h"
+#include "trace/vocabulary.h"
+
+namespace steptrace {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string Get(const Variables& variables, const std::string& name) {
+  const auto found = variables.find(name);
+  return found == variables.end() ? "" : found->second;
+}
+
+std::string ScriptName(const std::vector<std::string>& command) {
+  for (size_t at = 0; at < command.size(); ++at) {
+    if (command[at].ends_with(".py") && !command[at].starts_with('-'))
+      return fs::path(command[at]).stem();
+    if (at > 0 && command[at - 1] == "-m" && !command[at].starts_with("torch.")) return command[at];
+  }
+  return fs::path(command[0]).stem();
+}
+
+// Where the job's nodes meet, which is the same on each. Empty for a job on one node.
+std::string MeetingPlace(const std::vector<std::string>& command, const Variables& variables) {
+  if (std::string mpi = Get(variables, "PMIX_NAMESPACE"); !mpi.empty()) return mpi;
+  simdjson::dom::parser parser;
+  if (simdjson::dom::element cluster;
+      parser.parse(Get(variables, "TF_CONFIG"))["cluster"].get(cluster) == simdjson::SUCCESS)
+    return simdjson::minify(cluster);
+  static const RE2 several(R"(--nnodes[= ](?:[2-9]|1[\d:]))");
+  static const RE2 option(R"(--(?:rdzv[-_]endpoint|master[-_](?:addr|port))[= ](\S+))");
+  const std::string line = absl::StrJoin(command, " ");
+  std::string place;
+  if (RE2::PartialMatch(line, several)) {
+    re2::StringPiece rest = line;
+    for (std::string value; RE2::FindAndConsume(&rest, option, &value);) place += value;
+  }
+  if (place.empty() && (variables.contains("RANK") || variables.contains("PET_NNODES")))
+    place = Get(variables, "MASTER_ADDR") + Get(variables, "MASTER_PORT") +
+            Get(variables, "PET_MASTER_ADDR") + Get(variables, "PET_RDZV_ENDPOINT");
+  return place;
+}
+
+}  // namespace
+
+std::string DefaultJobName(const std::vector<std::string>& command, const Variables& variables,
+                           int64_t now_ns) {
+  const std::string place = MeetingPlace(command, variables);
+  return fmt::format("{}-{}", Printable(ScriptName(command).substr(0, 50)),
+                     place.empty() ? absl::FormatTime("%Y%m%d-%H%M%S", absl::FromUnixNanos(now_ns),
+                                                      absl::UTCTimeZone())
+                                   : fmt::format("{:06x}", Hash(place) >> 40));
+}
+
+absl::Status AddHooks(Variables& variables) {
+  std::error_code ignored;
+  const fs::path folder = fs::read_symlink("/proc/self/exe", ignored).parent_path();
+  // As it is built, and as it is installed.
+  for (const fs::path& prefix : {folder, folder.parent_path()}) {
+    const fs::path python = prefix / "lib/steptrace";
+    if (!fs::exists(python / "sitecustomize.py", ignored)) continue;
+    std::string& path = variables["PYTHONPATH"];
+    path = python.string() + (path.empty() ? "" : ":" + path);
+    return absl::OkStatus();
+  }
+  return Error(Code::kNotFound,
+               "there is no lib/steptrace in {} or above it, so Python programs are not traced",
+               folder.string());
+}
+
+}  // namespace steptrace

@@ -1,0 +1,125 @@
+"""The cost of tracing a running job, and how soon its steps show."""
+
+import contextlib
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from tests.bench.results import MIB, report
+from tests.support.processes import (
+    BUILD,
+    ENVIRONMENT,
+    ROOT,
+    STEPTRACE,
+    TORCH_PYTHON,
+    WITH_PROBE,
+    Collector,
+    Daemon,
+    Word,
+    eventually,
+)
+
+PYTHON_SPANS = """
+import statistics, time, steptrace
+def burst():
+    time.sleep(0.2)
+    with steptrace.step():
+        start = time.perf_counter_ns()
+        for _ in range(20_000):
+            with steptrace.span("op"):
+                pass
+        return (time.perf_counter_ns() - start) / 20_000
+print(statistics.median(burst() for _ in range(21)))
+"""
+
+STEADY_STEPS = """
+import time, steptrace
+for step in range(300):
+    with steptrace.step(step):
+        time.sleep(0.1)
+    print(time.monotonic())
+"""
+
+
+class Node:
+    def __init__(self, scratch: Path, stack: contextlib.ExitStack) -> None:
+        socket = scratch / "s"
+        self.collector = Collector(scratch / "collector.log", scratch / "store")
+        stack.callback(self.collector.stop)
+        flags: list[Word] = ["--state", scratch / "state", "--socket", socket]
+        flags += "--collector", self.collector.address
+        self.agent = Daemon(scratch / "agent.log", [STEPTRACE, "agent", *flags])
+        stack.callback(self.agent.stop)
+        self.agent.wait_for("connected to the collector")
+        self.environment = ENVIRONMENT | WITH_PROBE | {"STEPTRACE_SOCKET": str(socket)}
+
+    def start(self, *words: Word, **variables: str) -> subprocess.Popen[str]:
+        command = [str(word) for word in words]
+        environment = self.environment | variables
+        return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
+
+    def numbers(self, *words: Word, **variables: str) -> list[float]:
+        program = self.start(*words, **variables)
+        said = program.communicate()[0]
+        assert program.returncode == 0
+        return [float(word) for word in said.split()]
+
+
+@contextlib.contextmanager
+def running_node(scratch: Path) -> Iterator[Node]:
+    with contextlib.ExitStack() as stack:
+        node = Node(scratch, stack)
+        yield node
+        assert node.collector.ask("status")["event_dropped"] == 0
+
+
+def bench_probe(scratch: Path) -> None:
+    with running_node(scratch) as node:
+        (ns,) = node.numbers(BUILD / "tests/probe_cost")
+        report("a span from C", f"{ns:.0f} ns", "at most 60 ns", ns <= 60)
+        (ns,) = node.numbers(sys.executable, "-c", PYTHON_SPANS)
+        report("a span from Python", f"{ns:.0f} ns", "at most 2,000 ns", ns <= 2000)
+        before, start = node.agent.cpu_seconds(), time.monotonic()
+        seconds, ratio = node.numbers(TORCH_PYTHON, ROOT / "tests/jobs/overhead.py")
+        result = f"{ratio - 1:.2%} of steps of {seconds * 1000:.0f} ms"
+        report("PyTorch on a CPU, in the job", result, "at most 1%", ratio <= 1.01)
+        share = (node.agent.cpu_seconds() - before) / (time.monotonic() - start)
+        report("  its agent", f"{share:.2%} of a core")
+
+
+def follow_eight(node: Node, title: str, *words: Word, **variables: str) -> None:
+    before, start = node.agent.cpu_seconds(), time.monotonic()
+    ranks = [node.start(*words, RANK=str(rank), **variables) for rank in range(8)]
+    assert [rank.wait() for rank in ranks] == [0] * 8
+    seconds = time.monotonic() - start
+    eventually(lambda: not list((node.agent.log.parent / "state/spool").iterdir()), "the spool")
+    share, peak = (node.agent.cpu_seconds() - before) / seconds, node.agent.peak_memory_bytes()
+    status = node.collector.ask("status")
+    print(f"agent, following {title}, {status['events'] / seconds / 8:,.0f} events a second each")
+    report("  CPU", f"{share:.1%} of a core", "at most 10%", share <= 0.1)
+    report("  peak memory", f"{peak / MIB:.0f} MiB", "at most 200 MiB", peak <= 200 * MIB)
+
+
+def bench_agent(scratch: Path) -> None:
+    with running_node(scratch) as node:
+        follow_eight(node, "8 processes of spans", BUILD / "tests/probe_cost", 20)
+
+
+def bench_freshness(scratch: Path) -> None:
+    with running_node(scratch) as node:
+        program = node.start(sys.executable, "-c", STEADY_STEPS)
+        shown: list[float] = []
+        deadline = time.monotonic() + 120
+        while len(shown) < 300 and time.monotonic() < deadline:
+            if found := re.search(r"_last_step_number\{.*\} (\d+)", node.collector.metrics()):
+                shown += [time.monotonic()] * (int(found[1]) + 1 - len(shown))
+            time.sleep(0.02)
+        ends = map(float, program.communicate()[0].split())
+        delays = [seen - end for seen, end in zip(shown, ends, strict=True)]
+    worst = statistics.quantiles(delays, n=100)[98]
+    result = f"{worst:.2f} s at the 99th percentile, {statistics.median(delays):.2f} s median"
+    report("from a step's end to /metrics", result, "at most 3 s", worst <= 3)
