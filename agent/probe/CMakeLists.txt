@@ -4,7 +4,7 @@ project(steptrace_probe LANGUAGES CXX)
 
 find_package(Threads REQUIRED)
 
-add_library(steptrace_probe SHARED agent_link.cc probe.cc process.cc ring_writer.cc)
+add_library(steptrace_probe SHARED agent_link.cc clock.cc probe.cc process.cc ring_writer.cc)
 target_compile_features(steptrace_probe PRIVATE cxx_std_20)
 set_target_properties(steptrace_probe PROPERTIES
   OUTPUT_NAME steptrace

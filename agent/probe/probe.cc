@@ -30,6 +30,7 @@ struct OpenSpan {
 struct Thread {
   uint32_t id;
   uint32_t depth;
+  ThreadClock clock;
   std::array<OpenSpan, 64> open;
 };
 
@@ -100,13 +101,13 @@ inline void Begin(Name name, Name group, int64_t sequence, int64_t bytes) {
     const Kind kind = ring::KindOf(name);
     if (kind >= Kind::kInput && kind <= Kind::kBackward) header.between_steps.store(0, kRelaxed);
   }
-  thread.open[thread.depth++] = {name, group, NowNs(), sequence, bytes};
+  thread.open[thread.depth++] = {name, group, thread.clock.NowNs(), sequence, bytes};
 }
 
 void Read(Type type, Name name, double value) {
   Process* process = Process::Recording();
   if (process == nullptr) return;
-  const int64_t now_ns = NowNs();
+  const int64_t now_ns = steptrace_now();
   const bool between_steps = process->header().between_steps.load(kRelaxed) != 0;
   process->ring().Push({.type = type,
                         .flags = between_steps ? ring::kBetweenSteps : uint8_t{0},
@@ -128,13 +129,13 @@ steptrace_name steptrace_intern(const char* text, steptrace_kind kind) {
   return process->ring().Intern(text, known ? static_cast<Kind>(kind) : Kind::kOther);
 }
 
-int64_t steptrace_now() { return NowNs(); }
+int64_t steptrace_now() { return ThisThread().clock.NowNs(); }
 
 void steptrace_step_begin(int64_t number) {
   Process* process = Process::Recording();
   if (process == nullptr) return;
   ring::Header& header = process->header();
-  const int64_t now_ns = NowNs();
+  const int64_t now_ns = steptrace_now();
   TakeOverSteps(header);
   CloseStep(*process, now_ns);
   if (number != STEPTRACE_NONE) header.step = number;
@@ -144,14 +145,14 @@ void steptrace_step_begin(int64_t number) {
 
 void steptrace_step_end() {
   Process* process = Process::Recording();
-  if (process != nullptr && steps.marked) CloseStep(*process, NowNs());
+  if (process != nullptr && steps.marked) CloseStep(*process, steptrace_now());
 }
 
 void steptrace_step_mark(int64_t first_start_ns) {
   Process* process = Process::Recording();
   if (process == nullptr) return;
   ring::Header& header = process->header();
-  const int64_t now_ns = NowNs();
+  const int64_t now_ns = steptrace_now();
   // A hook that has found a step before the first mark has found the step that this one ends.
   const bool found = TakeOverSteps(header) != 0 && steps.ended > 0;
   if (!found && header.step_start_ns == 0) OpenStep(header, std::min(first_start_ns, now_ns));
@@ -194,7 +195,7 @@ void steptrace_end(steptrace_name name) {
                        .track = thread.id,
                        .extra = span.group,
                        .start_ns = span.start_ns,
-                       .end_ns = NowNs(),
+                       .end_ns = thread.clock.NowNs(),
                        .a = span.sequence,
                        .b = span.bytes});
   for (; at < thread.depth; ++at) thread.open[at - 1] = thread.open[at];
@@ -220,7 +221,7 @@ void steptrace_count(steptrace_name name, double amount) { Read(Type::kCount, na
 void steptrace_memory(int32_t gpu, int64_t allocated_bytes, int64_t reserved_bytes) {
   Process* process = Process::Recording();
   if (process == nullptr) return;
-  const int64_t now_ns = NowNs();
+  const int64_t now_ns = steptrace_now();
   process->ring().Push({.type = Type::kMemory,
                         .gpu = gpu < 0 ? ring::kHost : static_cast<uint16_t>(gpu),
                         .track = ThisThread().id,

@@ -88,6 +88,7 @@ Process* Process::StartRecording() {
 
 void* Process::KeepInTouch(void* self) {
   Process& process = *static_cast<Process*>(self);
+  ThreadClock::Calibrate();
   while (true) {
     process.link_.Watch(kTickMs);
     process.header().now_ns = NowNs();

@@ -3,9 +3,9 @@
 #pragma once
 
 #include <cerrno>
-#include <ctime>
 
 #include "agent_link.h"
+#include "clock.h"
 #include "ring_writer.h"
 
 namespace steptrace::probe {
@@ -18,16 +18,6 @@ class KeepErrno {
  private:
   const int value_ = errno;
 };
-
-inline int64_t ClockNs(clockid_t clock) {
-  timespec time = {};
-  clock_gettime(clock, &time);
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
-
-// Unix time, as it was when the probe was loaded, plus the time since.
-inline const int64_t kEpochOffsetNs = ClockNs(CLOCK_REALTIME) - ClockNs(CLOCK_MONOTONIC);
-inline int64_t NowNs() { return ClockNs(CLOCK_MONOTONIC) + kEpochOffsetNs; }
 
 class Process {
  public:

@@ -1,4 +1,4 @@
-"""Prints a transformer's CPU seconds a step with steptrace's hooks out, and their ratio with them in.
+"""Prints a transformer's CPU seconds a step without the hooks, and the ratio with them.
 
 Whole runs differ by more than the hooks cost, so one process takes them in and out by turns.
 """

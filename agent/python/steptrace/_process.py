@@ -25,7 +25,7 @@ at_edges: list[Callable[[], None]] = []
 
 
 def start(*, even_if_helper: bool = False) -> bool:
-    """Start to record, unless this is a helper of a process that does. Return whether it records."""
+    """Start to record, unless this helps a process that does. Return whether it records."""
     global recording
     if recording:
         return True

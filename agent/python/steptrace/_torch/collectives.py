@@ -43,7 +43,7 @@ def _patch(name: str, kind: str, input_name: str) -> None:
     parameters = list(inspect.signature(getattr(dist, name)).parameters)
 
     def before(*args: Any, **kwargs: Any) -> int | None:
-        given = dict(zip(parameters, args), **kwargs)
+        given = dict(zip(parameters, args, strict=False), **kwargs)
         group = getattr(given.get("group") or dist.group.WORLD, "group_name", None)
         data = given.get(input_name, ())
         tensors = data if isinstance(data, (list, tuple)) else [data]
