@@ -30,6 +30,12 @@ pkg_check_modules(rocksdb REQUIRED IMPORTED_TARGET rocksdb)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 find_library(civetweb_LIBRARY civetweb REQUIRED)
+find_path(STEPTRACE_NVIDIA_HEADERS cupti_activity.h NO_DEFAULT_PATH
+          PATHS ${PROJECT_SOURCE_DIR}/build/tools/nvidia/nvidia/cu13/include
+          DOC "The folder with the headers of CUDA 13, its CUPTI and NVML")
+if(NOT STEPTRACE_NVIDIA_HEADERS)
+  message(WARNING "Without NVIDIA's headers, running jobs' GPUs will not be traced")
+endif()
 
 function(steptrace_warnings name)
   target_compile_options(${name} PRIVATE -Wall -Wextra -Wshadow -Wno-missing-field-initializers

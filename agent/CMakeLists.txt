@@ -25,12 +25,16 @@ add_library(steptrace_agent STATIC
   live/agent_service.cc
   live/backlog.cc
   live/event_stream.cc
+  live/gpu_monitor.cc
   live/live_capture.cc
   live/live_shapes.cc
+  live/nvml_library.cc
   live/probe_server.cc
   live/probed_process.cc
   live/process_end.cc
+  live/process_gpus.cc
   live/process_identity.cc
+  live/stretch_figures.cc
   logs/log_captures.cc
   logs/log_follower.cc
   logs/log_line.cc
@@ -44,7 +48,11 @@ steptrace_target(steptrace_agent)
 target_link_libraries(steptrace_agent
   PUBLIC steptrace_trace PkgConfig::libre2
   PRIVATE steptrace_services absl::strings absl::time PkgConfig::isal simdjson::simdjson
-          spdlog::spdlog)
+          spdlog::spdlog ${CMAKE_DL_LIBS})
+if(STEPTRACE_NVIDIA_HEADERS)
+  set_source_files_properties(live/nvml_library.cc PROPERTIES
+                              COMPILE_OPTIONS "-isystem${STEPTRACE_NVIDIA_HEADERS}")
+endif()
 
 # The built-in log rules, as a string literal.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS logs/built_in.rules)

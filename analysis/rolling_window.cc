@@ -33,6 +33,15 @@ void AddWork(const pb::WorkFigures& work, int64_t duration_ns, DeviceSums& sums)
   }
 }
 
+void AddSamples(const pb::DeviceFigures& device, RollingFigures::Device& out) {
+  if (device.has_peak_used_bytes()) Raise(out.peak_used_bytes, device.peak_used_bytes());
+  if (device.has_capacity_bytes()) out.capacity_bytes = device.capacity_bytes();
+  if (device.has_sm_clock_mhz()) out.sm_clock_mhz = device.sm_clock_mhz();
+  out.sampled_steps += device.has_throttle_reasons();
+  for (size_t at = 0; at < kThrottleReasons.size(); ++at)
+    out.throttled_steps[at] += (device.throttle_reasons() & kThrottleReasons[at].first) != 0;
+}
+
 void SetShares(const std::map<int32_t, DeviceSums>& devices, RollingFigures& figures) {
   struct Stream {
     double share;
@@ -86,6 +95,9 @@ bool RollingWindow::Add(const pb::Step& step, const pb::Capture& capture, int64_
       Hash(capture.host()) ^ Hash(capture.process()), capture.clock(),
       capture.clock() == pb::CLOCK_EPOCH && end > arrival_ns + length_ns_, IsWindow(step)};
   if (latest_.window && !incoming.window) steps_.clear();
+  if (incoming.window && !latest_.window && !steps_.empty() &&
+      end < steps_.back().end_ns + length_ns_)
+    return false;
   if (!steps_.empty() && end <= steps_.back().end_ns - length_ns_) {
     // Usually this is an old trace that comes late, and the window stays where it is. But the
     // window must not stay pinned to a step whose time is plainly the wrong one of the two.
@@ -143,6 +155,7 @@ RollingFigures RollingWindow::Figures() const {
         Raise(out.peak_allocated_bytes, device.peak_allocated_bytes());
       if (device.has_peak_reserved_bytes())
         Raise(out.peak_reserved_bytes, device.peak_reserved_bytes());
+      AddSamples(device, out);
     }
   }
   SetShares(devices, figures);

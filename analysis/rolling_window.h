@@ -35,6 +35,13 @@ struct RollingFigures {
     std::optional<Shares> shares;
     std::optional<int64_t> peak_allocated_bytes;
     std::optional<int64_t> peak_reserved_bytes;
+    std::optional<int64_t> peak_used_bytes;
+    std::optional<int64_t> capacity_bytes;
+    // The latest step's.
+    std::optional<uint32_t> sm_clock_mhz;
+    // The steps that have samples, and those in which each of kThrottleReasons held.
+    uint64_t sampled_steps = 0;
+    std::array<uint64_t, kThrottleReasons.size()> throttled_steps{};
   };
 
   bool partial = false;

@@ -36,6 +36,20 @@ bool Concurrent(const pb::Capture& earlier, const pb::Capture& later) {
   return earlier.clock() == later.clock() && earlier.end_ns() - later.start_ns() > shorter / 2;
 }
 
+// A process with neither a rank nor steps, beside one that has steps, only started that one.
+void PassOverLaunchers(std::span<pb::CaptureState> captures) {
+  for (pb::CaptureState& state : captures) {
+    const auto trains_meanwhile = [&](const pb::CaptureState& other) {
+      return other.capture().live() && other.steps() > 0 && !other.windowed() &&
+             other.capture().start_ns() < state.capture().end_ns() &&
+             state.capture().start_ns() < other.capture().end_ns();
+    };
+    if (state.windowed() && !HasFirmRank(state.capture()) &&
+        std::ranges::any_of(captures, trains_meanwhile))
+      state.clear_steps();
+  }
+}
+
 using Entry = Roster::Entry;
 
 void AssignRanks(std::span<Entry* const> entries) {
@@ -146,6 +160,7 @@ bool Replaces(const pb::CaptureState& richer, const pb::CaptureState& poorer) {
 Roster::Roster(std::vector<pb::CaptureState> captures) {
   std::erase_if(captures, [](const pb::CaptureState& state) { return state.replaced(); });
   std::ranges::sort(captures, {}, OrderOf);
+  PassOverLaunchers(captures);
   entries_.reserve(captures.size());
   for (pb::CaptureState& state : captures) {
     by_id_[state.id()] = entries_.size();

@@ -67,6 +67,8 @@ void StepStatistics::Add(uint32_t attempt, uint32_t rank, const pb::Step& step) 
   if (TimedSteps(step) > 0) {
     sums.source = step.source();
     sums.durations.emplace_back(step.duration_ns(), TimedSteps(step));
+    // A live process's first step holds its warm-up, and where it starts is a guess.
+    if (step.has_phases() && !step.has_gap_ns()) sums.first_steps.emplace(attempt, step.number());
     int64_t& period = sums.periods[{attempt, step.number()}];
     period = std::max(period, TrainingNs(step));
   }
@@ -113,7 +115,8 @@ void StepStatistics::Describe(pb::OverviewResponse& overview) const {
     size_t in_last_attempt = 0;
     for (const auto& [step, period] : timed.periods) {
       periods.push_back(period);
-      in_last_attempt += step.first == timed.periods.rbegin()->first.first;
+      in_last_attempt +=
+          step.first == timed.periods.rbegin()->first.first && !timed.first_steps.contains(step);
     }
     SetPeriods(periods, time);
     SetTrend(std::span(periods).last(in_last_attempt), time);

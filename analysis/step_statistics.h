@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "analysis/host_sums.h"
@@ -33,6 +34,7 @@ class StepStatistics {
     std::vector<std::pair<int64_t, uint64_t>> durations;
     // The slowest rank's, by attempt and step.
     std::map<std::pair<uint32_t, int64_t>, int64_t> periods;
+    std::set<std::pair<uint32_t, int64_t>> first_steps;
     // Once for each GPU with work.
     double gpu_step_ns = 0, gpu_period_ns = 0, compute_ns = 0, comm_ns = 0, copy_ns = 0,
            starved_ns = 0;

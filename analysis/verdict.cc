@@ -26,6 +26,9 @@ void NoteFailures(const pb::OverviewResponse& overview, Remarks& remarks) {
                        "Lower the batch size or checkpoint activations, and check that no other "
                        "process is on the GPU."});
   }
+  if (has("xid"))
+    remarks.push_back(
+        {"A GPU reported an XID error.", "`steptrace incidents` gives the GPU and the code."});
   if (has("collective_timeout")) {
     remarks.push_back({"A collective timed out.",
                        "Look for a rank that did not report the timeout: it hung or died, and the "
@@ -55,7 +58,8 @@ void NoteResources(const pb::OverviewResponse& overview, Remarks& remarks) {
          "placement`."});
   }
   for (const pb::DeviceMemory& device : overview.memory()) {
-    const int64_t peak = std::max(device.peak_allocated_bytes(), device.peak_reserved_bytes());
+    const int64_t peak = std::max(
+        {device.peak_allocated_bytes(), device.peak_reserved_bytes(), device.peak_used_bytes()});
     const double share = static_cast<double>(peak) / static_cast<double>(device.capacity_bytes());
     if (device.capacity_bytes() <= 0 || share < 0.9) continue;
     remarks.push_back(

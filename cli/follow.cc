@@ -22,7 +22,10 @@ absl::Status FollowSteps(const QueryFlags& flags, pb::StepsRequest request) {
       const bool passing =
           absl::IsNotFound(status) || (absl::IsUnavailable(status) && request.has_after());
       if (!passing) return status;
-      if (std::exchange(last, status).code() != status.code()) Tell("waiting", Message(status));
+      if (std::exchange(last, status).code() != status.code())
+        Tell("waiting", absl::IsNotFound(status)
+                            ? fmt::format("there is no job named \"{}\" yet", request.job())
+                            : Message(status));
       // All of a job that starts later is new.
       request.mutable_after();
       continue;

@@ -64,6 +64,8 @@ Record DeviceMemoryRecord(const pb::DeviceMemory& device) {
       .Add("capacity_bytes", device.capacity_bytes(), device.has_capacity_bytes())
       .Add("rank", device.rank(), device.has_rank())
       .Add("step", device.step(), device.has_step());
+  if (device.has_peak_used_bytes())
+    record.AddJson("peak_used_bytes", std::to_string(device.peak_used_bytes()));
   if (device.has_alive()) {
     const pb::Peak& alive = device.alive();
     record.Add("alive", RecordsOf(alive.holders(), alive.holders_size(), HolderRecord));
@@ -104,6 +106,7 @@ std::string DescribeMemory(const pb::DeviceMemory& device) {
   };
   add(device.has_peak_allocated_bytes(), device.peak_allocated_bytes(), "allocated");
   add(device.has_peak_reserved_bytes(), device.peak_reserved_bytes(), "reserved");
+  add(device.has_peak_used_bytes(), device.peak_used_bytes(), "used");
   add(device.has_planned_bytes(), device.planned_bytes(), "planned");
   if (device.capacity_bytes() > 0) {
     text += fmt::format(", of {} ({})", HumanBytes(device.capacity_bytes()),

@@ -1,5 +1,7 @@
 #include "cli/step_output.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 
@@ -69,6 +71,7 @@ Record StepRecord(const std::string& job, const pb::StepRow& row) {
       .Add("partial", IsPartial(step))
       .Add("notes", notes)
       .Add("simulated", true, row.simulated());
+  if (step.summary_only()) record.AddJson("summary_only", "true");
   const pb::Phases& phases = step.phases();
   for (const auto& [key, ns] : {std::pair{"forward_ns", phases.forward_ns()},
                                 {"backward_ns", phases.backward_ns()},
@@ -109,6 +112,16 @@ Record DeviceRecord(const pb::DeviceFigures* device, int64_t duration_ns) {
       .Add("peak_allocated_bytes", figures.peak_allocated_bytes(),
            figures.has_peak_allocated_bytes())
       .Add("peak_reserved_bytes", figures.peak_reserved_bytes(), figures.has_peak_reserved_bytes());
+  if (figures.has_peak_used_bytes())
+    record.AddJson("peak_used_bytes", std::to_string(figures.peak_used_bytes()));
+  if (figures.has_sm_clock_mhz())
+    record.AddJson("sm_clock_mhz", std::to_string(figures.sm_clock_mhz()));
+  std::vector<std::string> throttles;
+  for (const auto& [bit, name] : kThrottleReasons) {
+    if ((figures.throttle_reasons() & bit) != 0) throttles.push_back(JsonString(name));
+  }
+  if (figures.has_throttle_reasons())
+    record.AddJson("throttled_by", fmt::format("[{}]", fmt::join(throttles, ", ")));
   if (worked) record.Add("streams", streams);
   return record;
 }
@@ -147,7 +160,8 @@ std::vector<std::string> DeviceCells(const pb::DeviceFigures& device, int64_t du
           device.has_peak_allocated_bytes() ? HumanBytes(device.peak_allocated_bytes())
           : device.has_peak_reserved_bytes()
               ? HumanBytes(device.peak_reserved_bytes()) + " reserved"
-              : ""};
+          : device.has_peak_used_bytes() ? HumanBytes(device.peak_used_bytes()) + " used"
+                                         : ""};
 }
 
 std::string NoteCell(const pb::Step& step, std::map<pb::Flaw, size_t>& footnotes) {
@@ -251,6 +265,19 @@ void StepPrinter::Print(const pb::StepRow& row) {
   for (const pb::Timeline& timeline : row.timelines())
     timelines.push_back(TimelineRecord(timeline));
   if (!timelines.empty()) record.Add("timelines", timelines);
+  std::vector<Record> collectives;
+  int64_t offset_ns = 0;
+  for (const pb::Collective& collective : row.collectives()) {
+    collectives.emplace_back()
+        .Add("kind", collective.kind(), !collective.kind().empty())
+        .Add("group", collective.group(), !collective.group().empty())
+        .Add("sequence", collective.sequence(), collective.has_sequence())
+        .Add("bytes", collective.bytes(), collective.has_bytes())
+        .Add("offset_ns", offset_ns += collective.start_delta_ns())
+        .Add("duration_ns", collective.duration_ns())
+        .Add("exposed_ns", collective.duration_ns() - collective.hidden_ns());
+  }
+  if (!collectives.empty()) record.Add("collectives", collectives);
   printer_.Print(record);
 }
 

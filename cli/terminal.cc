@@ -55,6 +55,8 @@ void Tell(std::string_view label, std::string_view message) {
 
 std::string NextCommand(std::string_view job, std::string_view flags) {
   const char* quote = job.find(' ') == std::string_view::npos ? "" : "'";
+  if (job.starts_with('-'))
+    return fmt::format("steptrace overview{2} -- {0}{1}{0}", quote, job, flags);
   return fmt::format("steptrace overview {0}{1}{0}{2}", quote, job, flags);
 }
 

@@ -78,10 +78,24 @@ void AddDevice(const Labels& labels, const RollingFigures::Device& device, Page&
     }
   }
   for (const auto& [kind, bytes] : {std::pair{"allocated", device.peak_allocated_bytes},
-                                    {"reserved", device.peak_reserved_bytes}}) {
+                                    {"reserved", device.peak_reserved_bytes},
+                                    {"used", device.peak_used_bytes}}) {
     if (!bytes) continue;
     page.Gauge("steptrace_memory_peak_bytes", "Highest memory level in the window's steps.",
                With(labels, "kind", kind), *bytes);
+  }
+  if (device.capacity_bytes)
+    page.Gauge("steptrace_memory_capacity_bytes", "The GPU's memory.", labels,
+               *device.capacity_bytes);
+  if (device.sm_clock_mhz)
+    page.Gauge("steptrace_gpu_sm_clock_hertz", "The GPU's lowest clock in the latest step.", labels,
+               *device.sm_clock_mhz * 1e6);
+  for (size_t at = 0; device.sampled_steps > 0 && at < kThrottleReasons.size(); ++at) {
+    page.Gauge("steptrace_gpu_throttled_ratio",
+               "Share of steps in which the GPU's clock was held down.",
+               With(labels, "reason", std::string(kThrottleReasons[at].second)),
+               static_cast<double>(device.throttled_steps[at]) /
+                   static_cast<double>(device.sampled_steps));
   }
 }
 

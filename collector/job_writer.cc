@@ -303,9 +303,9 @@ void JobWriter::StoreRun(const pb::StepRun& run, bool is_new, pb::CaptureState& 
                          Changes& changes) {
   changes.PutStepRun(job_, state, run);
   if (is_new) state.set_bytes(state.bytes() + run.GetCachedSize());
-  const bool was_rank = IsRank(state);
+  const std::pair before(IsRank(state), state.windowed());
   NoteSteps(run, is_new, state);
-  if (!was_rank && IsRank(state)) news_.captures.push_back(&state);
+  if (before != std::pair(IsRank(state), state.windowed())) news_.captures.push_back(&state);
   for (int position = 0; position < run.steps_size(); ++position) {
     *new_rows_[run.steps(position).number()].add_rows() = MakeRow(state.id(), run, position);
   }

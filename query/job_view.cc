@@ -37,8 +37,9 @@ absl::Status UnknownJob(const Snapshot& store, std::string_view job) {
     nearest += (at == 0 ? "The nearest: " : ", ") + names[at].second;
   }
   return Error(Code::kNotFound, "there is no job named \"{}\". {}", job,
-               names.empty() ? "There are no jobs yet: try `steptrace import PATH`"
-                             : nearest + ". `steptrace jobs` lists them all");
+               names.empty()
+                   ? "There are no jobs yet: try `steptrace run -- CMD` or `steptrace import PATH`"
+                   : nearest + ". `steptrace jobs` lists them all");
 }
 
 template <typename List, typename Item>

@@ -34,6 +34,13 @@ class JobView {
   static absl::StatusOr<JobView> Open(const Snapshot& store, const std::string& job,
                                       const pb::Filter& filter);
 
+  // The same, less what belongs to no step.
+  JobView OfStepsAlone() const {
+    JobView view = *this;
+    view.steps_alone_ = true;
+    return view;
+  }
+
   // The steps that pass, in no order.
   absl::StatusOr<std::vector<StepRef>> Select() const;
   // Adds those of one run.
@@ -69,7 +76,7 @@ class JobView {
   bool limits_time() const { return filter_.has_since_ns() || filter_.has_until_ns(); }
 
   // Whether what belongs to no step is left out.
-  bool only_steps() const { return limits_steps() || limits_time(); }
+  bool only_steps() const { return steps_alone_ || limits_steps() || limits_time(); }
 
   const Snapshot& store() const { return *store_; }
   const std::string& job() const { return job_; }
@@ -94,6 +101,7 @@ class JobView {
   std::string job_;
   pb::Filter filter_;
   Roster roster_;
+  bool steps_alone_ = false;
   // Parallel to the roster.
   std::vector<bool> passing_;
   // These hold both their ends. The last is the stored numbers of the steps that may pass.

@@ -19,6 +19,10 @@ void Raise(const Peaks& peaks, std::optional<uint32_t> rank, std::optional<int64
     device.set_peak_reserved_bytes(
         std::max(device.peak_reserved_bytes(), peaks.peak_reserved_bytes()));
   }
+  if constexpr (requires { peaks.peak_used_bytes(); }) {
+    if (peaks.has_peak_used_bytes())
+      device.set_peak_used_bytes(std::max(device.peak_used_bytes(), peaks.peak_used_bytes()));
+  }
   if (!peaks.has_peak_allocated_bytes()) return;
   if (device.has_peak_allocated_bytes() &&
       peaks.peak_allocated_bytes() <= device.peak_allocated_bytes())
@@ -71,7 +75,9 @@ absl::StatusOr<pb::MemoryResponse> AnswerMemory(const JobView& view) {
   std::map<std::tuple<uint32_t, int64_t, int32_t>, pb::DeviceMemory> steps;
   RETURN_IF_ERROR(view.ForEachStep([&](const Roster::Entry& capture, const pb::Step& step) {
     for (const pb::DeviceFigures& figures : step.devices()) {
-      if (!figures.has_peak_allocated_bytes() && !figures.has_peak_reserved_bytes()) continue;
+      if (!figures.has_peak_allocated_bytes() && !figures.has_peak_reserved_bytes() &&
+          !figures.has_peak_used_bytes())
+        continue;
       Raise(figures, capture.rank, step.number(), devices[DeviceOf(figures)]);
       Raise(figures, capture.rank, step.number(),
             steps[{capture.attempt, step.number(), DeviceOf(figures)}]);
@@ -115,6 +121,7 @@ absl::StatusOr<pb::MemoryResponse> AnswerMemory(const JobView& view) {
     if (peaks.has_peak_allocated_bytes())
       row.set_peak_allocated_bytes(peaks.peak_allocated_bytes());
     if (peaks.has_peak_reserved_bytes()) row.set_peak_reserved_bytes(peaks.peak_reserved_bytes());
+    if (peaks.has_peak_used_bytes()) row.set_peak_used_bytes(peaks.peak_used_bytes());
   }
   return response;
 }

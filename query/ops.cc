@@ -2,6 +2,7 @@
 #include "query/answers.h"
 #include "query/totals.h"
 #include "trace/status.h"
+#include "trace/text.h"
 
 namespace steptrace {
 

@@ -61,7 +61,8 @@ absl::Status AddIdleDevices(const JobView& view, absl::flat_hash_set<int32_t> wo
 
 absl::Status AddHostTime(const JobView& view, pb::OverviewResponse& overview) {
   constexpr int kListed = 5;
-  ASSIGN_OR_RETURN(const pb::OpsResponse ops, AnswerOps(view));
+  ASSIGN_OR_RETURN(const pb::OpsResponse ops,
+                   AnswerOps(overview.phases().empty() ? view : view.OfStepsAlone()));
   std::map<std::string, double> self_ns;
   double all_ns = 0;
   for (const pb::OpRow& op : ops.ops()) {

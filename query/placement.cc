@@ -5,6 +5,7 @@
 #include "query/devices.h"
 #include "query/totals.h"
 #include "trace/status.h"
+#include "trace/text.h"
 
 namespace steptrace {
 

@@ -3,6 +3,7 @@
 
 #include "query/answers.h"
 #include "trace/status.h"
+#include "trace/step_details.h"
 
 namespace steptrace {
 namespace {
@@ -98,6 +99,14 @@ class RunCache {
   absl::flat_hash_map<std::pair<const Roster::Entry*, uint32_t>, Run> runs_;
 };
 
+absl::Status AddCollectives(const JobView& view, const StepRef& step, pb::StepRow& row) {
+  ASSIGN_OR_RETURN(const pb::StepRun run, view.RunOf(step));
+  ASSIGN_OR_RETURN(pb::StepDetails details, OpenDetails(run));
+  row.mutable_collectives()->Swap(
+      details.mutable_steps(static_cast<int>(step.position))->mutable_collectives());
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status AnswerSteps(const Snapshot& store, const pb::StepsRequest& request,
@@ -119,7 +128,10 @@ absl::Status AnswerSteps(const Snapshot& store, const pb::StepsRequest& request,
     step.set_number(step.number() + capture.step_offset);
     view.DropOtherDevices(step);
     const bool with_timelines = at < request.timelines();
-    if (with_timelines) RETURN_IF_ERROR(AddTimelines(view, capture, row));
+    if (with_timelines) {
+      RETURN_IF_ERROR(AddTimelines(view, capture, row));
+      RETURN_IF_ERROR(AddCollectives(view, steps[at], row));
+    }
     if (with_timelines || page.rows_size() == kRowsPerPage || at + 1 == steps.size()) {
       RETURN_IF_ERROR(send(page));
       page.Clear();

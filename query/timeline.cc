@@ -108,7 +108,7 @@ class TimelineBuilder {
 }  // namespace
 
 absl::Status AddTimelines(const JobView& view, const Roster::Entry& capture, pb::StepRow& row) {
-  if (row.step().has_logged()) return absl::OkStatus();
+  if (row.step().has_logged() || row.step().summary_only()) return absl::OkStatus();
   std::vector<int32_t> devices;
   for (const pb::DeviceFigures& device : row.step().devices()) {
     if (device.has_work()) devices.push_back(DeviceOf(device));

@@ -1,10 +1,6 @@
 #include "query/totals.h"
 
-#include <cxxabi.h>
-
 #include <algorithm>
-#include <cstdlib>
-#include <memory>
 
 #include "trace/status.h"
 #include "trace/step_details.h"
@@ -80,13 +76,6 @@ bool IsSimulated(const JobView& view) {
   return std::ranges::any_of(view.Captures(), [](const Roster::Entry* capture) {
     return capture->state.capture().simulated();
   });
-}
-
-std::string Demangled(const std::string& name) {
-  if (!name.starts_with("_Z")) return name;
-  const std::unique_ptr<char, decltype(&std::free)> plain(
-      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
-  return plain ? ValidUtf8(plain.get()) : name;
 }
 
 }  // namespace steptrace

@@ -21,7 +21,4 @@ absl::Status ForEachName(const JobView& view, TotalsOf which, TotalVisitor visit
 
 bool IsSimulated(const JobView& view);
 
-// The name as it stands in the source, if it is a C++ symbol.
-std::string Demangled(const std::string& name);
-
 }  // namespace steptrace

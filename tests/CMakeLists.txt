@@ -52,3 +52,7 @@ target_link_libraries(bare_pass PRIVATE simdjson::simdjson fmt::fmt)
 add_executable(fleet bench/fleet.cc)
 steptrace_target(fleet)
 target_link_libraries(fleet PRIVATE steptrace_cli)
+
+if(STEPTRACE_NVIDIA_HEADERS)
+  add_subdirectory(gpu/stand_ins)
+endif()

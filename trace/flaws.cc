@@ -28,6 +28,7 @@ constexpr auto kFlaws = std::to_array<FlawInfo>({
      "the spool was at its cap, so the step's figures were kept and its events were not"},
     {pb::FLAW_STEP_TOO_LONG, "step_too_long", true,
      "the step outlasted what an agent holds, so its figures lack its earlier events"},
+    {pb::FLAW_STEP_UNFINISHED, "step_unfinished", true, "the step was cut short by a failure"},
     {pb::FLAW_DEVICE_WORK_MISSING, "device_work_missing", true,
      "some GPU work that the step launched has not ended, or its record never came"},
     {pb::FLAW_NO_DEVICE_DATA, "no_device_data", false,

@@ -59,13 +59,15 @@ class CollectiveWriter {
 
   // A kernel's own name is the last resort: NCCL runs an all-to-all as SendRecv.
   pb::Collective Describe(const Work& work) const {
-    const Row& row = *work.row;
+    const Row* call = work.launch != nullptr ? CallAround(*work.launch) : nullptr;
+    const bool call_tells = call != nullptr &&
+                            !table_.FindField(work.row->shape, pb::MEANING_COLLECTIVE_ELEMENTS) &&
+                            table_.FindField(call->shape, pb::MEANING_COLLECTIVE_ELEMENTS);
+    const Row& row = call_tells ? *call : *work.row;
     const pb::Shape& shape = table_.shape(row.shape);
     std::string kind = table_.Text(row, pb::MEANING_COLLECTIVE_KIND);
-    if (kind.empty()) {
-      const Row* call = work.launch != nullptr ? CallAround(*work.launch) : nullptr;
+    if (kind.empty())
       kind = (call != nullptr ? table_.shape(call->shape) : shape).collective_kind();
-    }
     pb::Collective collective;
     for (const unsigned char c : kind) {
       if (std::isalnum(c)) collective.mutable_kind()->push_back(static_cast<char>(std::tolower(c)));
@@ -80,8 +82,8 @@ class CollectiveWriter {
         !__builtin_mul_overflow(*elements, shape.element_bytes(), &bytes)) {
       collective.set_bytes(bytes);
     }
-    collective.set_duration_ns(row.duration_ns);
-    collective.set_hidden_ns(compute_.LengthIn(row.interval()));
+    collective.set_duration_ns(work.row->duration_ns);
+    collective.set_hidden_ns(compute_.LengthIn(work.row->interval()));
     return collective;
   }
 

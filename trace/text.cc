@@ -1,5 +1,9 @@
 #include "trace/text.h"
 
+#include <cstdlib>
+#include <memory>
+
+#include <cxxabi.h>
 #include <fmt/core.h>
 #include <simdjson.h>
 
@@ -61,6 +65,13 @@ std::string JsonString(std::string_view text) {
 std::string_view Unquoted(std::string_view json) {
   const bool quoted = json.size() >= 2 && json.front() == '"' && json.back() == '"';
   return quoted ? json.substr(1, json.size() - 2) : json;
+}
+
+std::string Demangled(const std::string& name) {
+  if (!name.starts_with("_Z")) return name;
+  const std::unique_ptr<char, decltype(&std::free)> plain(
+      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
+  return plain ? ValidUtf8(plain.get()) : name;
 }
 
 }  // namespace steptrace

@@ -31,6 +31,9 @@ std::string JsonNumber(Number number) {
 // A JSON string without its quotes, or any other JSON text as it is. Escapes are left alone.
 std::string_view Unquoted(std::string_view json);
 
+// A C++ symbol as it was declared, or any other name as it is.
+std::string Demangled(const std::string& name);
+
 inline std::string_view WithoutByteOrderMark(std::string_view text) {
   return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -88,6 +89,14 @@ inline int64_t TrainingNs(const pb::Step& step) {
 inline const auto& ValuesOf(const pb::Step& step) {
   return step.has_logged() ? step.logged().readings() : step.values();
 }
+
+// The bits of `throttle_reasons` that slow a busy GPU.
+inline constexpr std::array<std::pair<uint64_t, std::string_view>, 5> kThrottleReasons = {
+    {{0x4, "power_cap"},
+     {0x8, "hardware_slowdown"},
+     {0x20, "software_thermal"},
+     {0x40, "hardware_thermal"},
+     {0x80, "power_brake"}}};
 
 // A job's name is 1 to 200 bytes of UTF-8 without control characters.
 absl::Status CheckJobName(std::string_view job);

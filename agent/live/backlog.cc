@@ -51,6 +51,10 @@ bool IsSound(const Event& event, Interval times) {
       return kind == Kind::kLaunch || kind == Kind::kRuntimeCall;
     case Type::kWork:
       return kind >= Kind::kKernel && kind <= Kind::kMemset && event.gpu != ring::kHost;
+    case Type::kLost:
+      return event.b > 0 && event.b < kSecond;
+    case Type::kGpuSample:
+      return event.gpu != ring::kHost;
     case Type::kValue:
     case Type::kCount:
     case Type::kMemory:
@@ -69,7 +73,8 @@ Backlog::Backlog(pb::Progress::Sent& sent) : sent_(sent), replay_end_(sent.read(
 }
 
 bool Backlog::Add(const Event& event, uint64_t position) {
-  HeldEvent held = {event, position, event.start_ns};
+  // A loss is held until every step that it may have touched has heard of it.
+  HeldEvent held = {event, position, event.type == Type::kLost ? event.end_ns : event.start_ns};
   if (event.type == Type::kSynced) {
     synced_ns_ = std::max(synced_ns_, event.start_ns);
     return true;
@@ -158,6 +163,23 @@ std::vector<Backlog::Arrivals> Backlog::FindArrivals(size_t count, const Moment&
   return arrivals;
 }
 
+void Backlog::FlagLosses(const Launches& launches, Cut& cut) const {
+  for (const HeldEvent& held : events_) {
+    const Event& loss = held.event;
+    if (loss.type != Type::kLost) continue;
+    Interval times = TimesOf(loss);
+    if ((loss.flags & ring::kUntimed) != 0) {
+      const auto launch = launches.find(loss.a);
+      if (launch == launches.end()) continue;
+      times = {launch->second, launch->second + 1};
+    }
+    for (StepBounds& step : cut.steps) {
+      if (times.start < std::max(step.marker.end, step.window.end) && step.marker.start < times.end)
+        AddFlaw(FlawOf(loss), loss.b, step.flaws);
+    }
+  }
+}
+
 std::optional<Stretch> Backlog::TakeSteps(const Moment& moment) {
   // A stretch has one source, and no step is missing from it. A revision keeps its steps.
   const Event first = steps_.front().event;
@@ -191,7 +213,8 @@ std::optional<Stretch> Backlog::TakeSteps(const Moment& moment) {
   uint64_t dropped = sent_.dropped();
   for (size_t at = 0; at < count; ++at) {
     const Event& event = steps_[at].event;
-    StepBounds& step = cut.steps.emplace_back(StepBounds{event.a, TimesOf(event)});
+    StepBounds& step = cut.steps.emplace_back(
+        StepBounds{event.a, TimesOf(event), {event.start_ns, arrivals[at].window_end_ns}});
     if (at == 0) step.flaws = sent_.flaws();
     const uint64_t before =
         std::exchange(dropped, std::max<uint64_t>(dropped, std::max<int64_t>(event.c, 0)));
@@ -201,11 +224,13 @@ std::optional<Stretch> Backlog::TakeSteps(const Moment& moment) {
     for (const auto& [flaw, holds] :
          {std::pair{pb::FLAW_STEP_TOO_LONG, event.start_ns < sent_.host_ns()},
           {pb::FLAW_DEVICE_WORK_MISSING, !arrivals[at].complete},
+          {pb::FLAW_STEP_UNFINISHED, (event.flags & ring::kUnfinished) != 0},
           {pb::FLAW_NO_DEVICE_DATA, untraced}}) {
       AddFlaw(flaw, holds, step.flaws);
       AddFlaw(flaw, holds, cut.flaws);
     }
   }
+  FlagLosses(launches, cut);
   const Event last = steps_[count - 1].event;
   const int64_t host_ns = std::max(sent_.host_ns(), last.end_ns);
   Fill(host_ns, std::max(host_ns, arrivals[count - 1].window_end_ns), launches, stretch);
@@ -257,6 +282,7 @@ std::optional<Stretch> Backlog::TakeWindows(const Moment& moment) {
       sent_.set_marker_end_ns(end);
       sent_.set_window_end_ns(end);
     }
+    FlagLosses(FindLaunches(), cut);
     if (!places.empty()) {
       cut.steps.back().flaws = sent_.flaws();
       AddFlaw(pb::FLAW_EVENT_DROPPED, moment.dropped - std::min(moment.dropped, sent_.dropped()),
@@ -299,7 +325,8 @@ void Backlog::Carry(const Stretch& stretch) {
       if (previous == nullptr || previous->gpu != event.gpu)
         latest[{event.type, event.gpu, kind}] = event;
       previous = &event;
-    } else if (event.type == Type::kMemory || kind != Kind::kOther) {
+    } else if (event.type == Type::kMemory || event.type == Type::kGpuSample ||
+               kind != Kind::kOther) {
       Event& held = latest.try_emplace({event.type, event.gpu, kind}, event).first->second;
       if (event.start_ns >= held.start_ns) held = event;
     }

@@ -48,6 +48,10 @@ struct Stretch {
   uint32_t revision = 0;
 };
 
+inline pb::Flaw FlawOf(const ring::Event& loss) {
+  return (loss.flags & ring::kUntimed) != 0 ? pb::FLAW_EVENT_UNTIMED : pb::FLAW_EVENT_DROPPED;
+}
+
 // Whether an event can be true, if all are to lie within `times`.
 bool IsSound(const ring::Event& event, Interval times);
 // The times that a live event can have.
@@ -62,6 +66,14 @@ class Backlog {
 
   // The event must be sound. False if it is a step that starts before the last one ended.
   bool Add(const ring::Event& event, uint64_t position);
+  // The ordinal for a step that the probe itself will never end.
+  int64_t NextOrdinal() const {
+    return (steps_.empty() ? sent_.ordinal() : steps_.back().event.b) + 1;
+  }
+  std::optional<int64_t> LastStep() const {
+    if (!steps_.empty()) return steps_.back().event.a;
+    return sent_.ordinal() > 0 ? std::optional(sent_.last_step()) : std::nullopt;
+  }
   // Marks the next step as incomplete.
   void NoteLoss(pb::Flaw flaw, uint64_t count) { AddFlaw(flaw, count, *sent_.mutable_flaws()); }
 
@@ -82,6 +94,7 @@ class Backlog {
   Launches FindLaunches() const;
   std::vector<Arrivals> FindArrivals(size_t count, const Moment& moment,
                                      const Launches& launches) const;
+  void FlagLosses(const Launches& launches, Cut& cut) const;
   std::optional<Stretch> TakeSteps(const Moment& moment);
   std::optional<Stretch> TakeWindows(const Moment& moment);
   void Fill(int64_t host_ns, int64_t work_ns, const Launches& launches, Stretch& stretch);

@@ -84,7 +84,9 @@ absl::StatusOr<ring::Event> EventStream::Convert(const pb::Event& event) {
 absl::Status EventStream::Add(const pb::RecordRequest& request) {
   const bool is_first = capture_.progress().job().empty();
   if (is_first) RETURN_IF_ERROR(CheckJobName(request.job()));
-  if (request.rank() >= 1U << 31) return absl::InvalidArgumentError("the rank is too high");
+  if (request.rank() >=
+      (request.has_world_size() ? std::min(request.world_size(), 1U << 31) : 1U << 31))
+    return absl::InvalidArgumentError("the rank is not below the world size");
   const Interval times = PlausibleLiveTimes();
   std::vector<ring::Event> events;
   auto [steps, number, step_end_ns] = std::tuple(steps_, last_number_, last_step_end_ns_);
@@ -100,8 +102,11 @@ absl::Status EventStream::Add(const pb::RecordRequest& request) {
     }
     if (out.ok() && !IsSound(*out, times)) {
       out = absl::InvalidArgumentError(
-          "its times must be Unix nanoseconds from the last 180 days, with the end not before the "
-          "start, and its number must be below 2^62");
+          !times.Holds(out->start_ns)
+              ? "its start is not in Unix nanoseconds, within the last 180 days"
+          : out->end_ns < out->start_ns || !times.Holds(out->end_ns)
+              ? "its end is before its start, or in the future"
+              : "its number is too large");
     }
     if (!out.ok())
       return Within(fmt::format("event {} of the request", events.size() + 1), out.status());

@@ -1,8 +1,8 @@
 #include "agent/live/live_capture.h"
 
 #include <algorithm>
-#include <bit>
 
+#include "agent/live/stretch_figures.h"
 #include "google/protobuf/util/message_differencer.h"
 #include "trace/block_packer.h"
 #include "trace/status.h"
@@ -12,8 +12,6 @@
 namespace steptrace {
 namespace {
 
-// Of values, and of counts. Any more are kept only as events.
-constexpr int kMostReadings = 32;
 constexpr size_t kMostDictionaryBytes = size_t{32} << 20;
 // A process that has a rank is made known after this long, even with no step to its name.
 constexpr int64_t kAnnounceNs = 5 * kSecond;
@@ -53,6 +51,7 @@ void LiveCapture::Describe(ProcessDescription description) {
     capture.set_numbered(true);
     capture.set_live(true);
   }
+  one_in_ = description.one_in;
   pb::CaptureDetails& details = description.details;
   details.set_format("live");
   // These two make an export read as a PyTorch trace does.
@@ -74,35 +73,26 @@ void LiveCapture::NoteLoss(pb::Flaw flaw, uint64_t count) {
   AddFlaw(flaw, count, *progress_.mutable_capture()->mutable_flaws());
 }
 
-void LiveCapture::AddIncident(std::string kind, std::string message, int64_t time_ns,
-                              std::optional<int64_t> step) {
+pb::Finding& LiveCapture::AddIncident(std::string kind, std::string message, int64_t time_ns,
+                                      std::optional<int64_t> step) {
   pb::Finding& finding = findings_.emplace_back();
   finding.mutable_incident()->set_kind(std::move(kind));
   finding.mutable_incident()->set_message(std::move(message));
   finding.set_time_ns(time_ns);
   if (step) finding.set_step(*step);
+  return finding;
 }
 
-void LiveCapture::AddReadings(const Stretch& stretch, const Cut& cut,
-                              std::vector<pb::Step>& steps) const {
-  absl::flat_hash_map<ring::Name, std::string> texts;
-  for (const HeldEvent& held : stretch.events) {
-    const bool is_count = held.event.type == ring::Type::kCount;
-    if ((!is_count && held.event.type != ring::Type::kValue) || steps.empty()) continue;
-    int32_t step = cut.StepOfHostTime(held.key_ns).first;
-    // What is counted on the way to the first step is that step's.
-    if (step == kNoStep) step = 0;
-    const auto [text, is_new] = texts.try_emplace(held.event.name);
-    if (is_new) text->second = Printable(names_(held.event.name).substr(0, 100));
-    const std::string& name = text->second;
-    auto& readings = *(is_count ? steps[step].mutable_counts() : steps[step].mutable_values());
-    const auto known = std::find_if(readings.begin(), readings.end(),
-                                    [&](const pb::Reading& other) { return other.name() == name; });
-    if (known == readings.end() && readings.size() == kMostReadings) continue;
-    pb::Reading& reading = known == readings.end() ? *readings.Add() : *known;
-    reading.set_name(name);
-    reading.set_value(std::bit_cast<double>(held.event.a) + (is_count ? reading.value() : 0));
+std::optional<IntervalSet> LiveCapture::Sample(std::vector<pb::Step>& steps) {
+  if (one_in_ <= 1 || steps.empty()) return std::nullopt;
+  std::vector<Interval> kept;
+  for (pb::Step& step : steps) {
+    step.set_summary_only(!sampler_.Keeps(step, one_in_));
+    // It starts one later, so that the marker before does not touch it.
+    if (!step.summary_only())
+      kept.push_back({step.start_ns() - std::max(step.lead_ns(), step.gap_ns()) + 1, EndNs(step)});
   }
+  return IntervalSet(std::move(kept));
 }
 
 void LiveCapture::Encode(Stretch stretch, bool with_events, CaptureRecords& records) {
@@ -110,6 +100,7 @@ void LiveCapture::Encode(Stretch stretch, bool with_events, CaptureRecords& reco
   if (!shapes_ || shapes_->bytes() > kMostDictionaryBytes)
     shapes_ = std::make_unique<LiveShapes>(capture.process(), names_, kinds_);
   shapes_->Begin();
+  JoinCollectives(stretch.events);
   for (const ring::Event& event : stretch.neighbours)
     shapes_->AddNeighbour(event, stretch.cut.neighbours);
   for (const HeldEvent& held : stretch.events) shapes_->Append(held.event);
@@ -126,7 +117,10 @@ void LiveCapture::Encode(Stretch stretch, bool with_events, CaptureRecords& reco
     capture.set_end_ns(std::max(capture.end_ns(), step.window.end));
   }
   Summaries summaries = SummarizeSteps(table, cut);
-  AddReadings(stretch, cut, summaries.steps);
+  AddReadings(stretch, cut, names_, summaries.steps);
+  AddGpuSamples(stretch, summaries.steps);
+  const std::optional<IntervalSet> kept =
+      stretch.provisional ? std::nullopt : Sample(summaries.steps);
   for (pb::Step& step : summaries.steps) {
     if (CountOf(pb::FLAW_NO_DEVICE_DATA, step.flaws()) == 0) continue;
     for (pb::DeviceFigures& device : *step.mutable_devices()) device.clear_work();
@@ -140,8 +134,19 @@ void LiveCapture::Encode(Stretch stretch, bool with_events, CaptureRecords& reco
   }
   if (stretch.provisional) return;
   progress_.set_run(index);
+  for (const HeldEvent& held : stretch.events) {
+    if (held.event.type == ring::Type::kLost) AddFlaw(FlawOf(held.event), held.event.b, cut.flaws);
+  }
   AddFlaws(cut.flaws, *capture.mutable_flaws());
   if (!with_events) return;
+  if (kept) {
+    shapes_->Begin();
+    for (const HeldEvent& held : stretch.events) {
+      if (kept->LengthIn({held.event.start_ns, held.event.end_ns + 1}) > 0)
+        shapes_->Append(held.event);
+    }
+    table.Settle(std::nullopt);
+  }
   for (pb::Block& block : PackBlocks(table, shapes_->refs(), EncodeOptions().events_per_block)) {
     block.set_index(progress_.block());
     progress_.set_block(block.index() + 1);

@@ -8,6 +8,7 @@
 
 #include "agent/live/backlog.h"
 #include "agent/live/live_shapes.h"
+#include "agent/live/step_sampler.h"
 #include "agent/spool.h"
 #include "steptrace/v1/progress.pb.h"
 #include "trace/capture_encoder.h"
@@ -22,6 +23,8 @@ struct ProcessDescription {
   std::string host;
   std::string process;
   int64_t start_ns = 0;
+  // Events are kept for one step in this many, and for slow ones.
+  uint32_t one_in = 1;
   pb::CaptureDetails details;
 };
 
@@ -37,8 +40,8 @@ class LiveCapture {
   // An event that is not within `times`, or cannot be true, is counted and left out.
   void Add(const ring::Event& event, uint64_t position, Interval times);
   void NoteLoss(pb::Flaw flaw, uint64_t count);
-  void AddIncident(std::string kind, std::string message, int64_t time_ns,
-                   std::optional<int64_t> step);
+  pb::Finding& AddIncident(std::string kind, std::string message, int64_t time_ns,
+                           std::optional<int64_t> step);
 
   // Encodes all that is complete, and returns whether there was any. The batches are then in
   // `progress()`. `position` is that of the next event.
@@ -49,13 +52,14 @@ class LiveCapture {
   // The collector lacks what was sent before, so later batches must not depend on it.
   void StartAfresh();
 
-  bool full() const { return backlog_.full(); }
+  const Backlog& backlog() const { return backlog_; }
   pb::Progress& progress() { return progress_; }
   uint64_t id() const { return id_; }
 
  private:
   void Encode(Stretch stretch, bool with_events, CaptureRecords& records);
-  void AddReadings(const Stretch& stretch, const Cut& cut, std::vector<pb::Step>& steps) const;
+  // The times whose events are kept, if not all are.
+  std::optional<IntervalSet> Sample(std::vector<pb::Step>& steps);
 
   const uint64_t id_;
   pb::Progress progress_;
@@ -63,6 +67,8 @@ class LiveCapture {
   const KernelKinds kinds_;
   Backlog backlog_;
   std::unique_ptr<LiveShapes> shapes_;
+  uint32_t one_in_ = 1;
+  StepSampler sampler_;
   pb::CaptureDetails details_;
   bool details_changed_ = true;
   std::vector<pb::Finding> findings_;

@@ -43,6 +43,8 @@ uint32_t ColumnsOf(const Event& event) {
       return kind >= Kind::kCollective ? given & 3 : 0;
     case Type::kMemory:
       return given & 3;
+    case Type::kGpuSample:
+      return given;
     case Type::kCall:
       return given & 1;
     case Type::kWork:
@@ -84,6 +86,7 @@ void LiveShapes::DescribeWork(const Event& event, pb::Shape& shape) const {
     return AddColumns(event, {correlation, {"bytes"}}, shape);
   }
   shape.set_category("kernel");
+  shape.set_name(Demangled(shape.name()));
   kinds_.Classify(shape);
   AddColumns(event, {correlation, {"grid", pb::MEANING_GRID}, {"block", pb::MEANING_BLOCK}}, shape);
   if (event.extra != 0)
@@ -133,6 +136,13 @@ pb::Shape LiveShapes::Describe(const Event& event) const {
         {"cuda_runtime", kind == Kind::kLaunch ? pb::ROLE_KERNEL_LAUNCH : pb::ROLE_RUNTIME_CALL},
         shape);
     AddColumns(event, {{"correlation", pb::MEANING_CORRELATION}}, shape);
+  } else if (event.type == Type::kGpuSample) {
+    MakeInstant("C", shape);
+    shape.set_category("nvml");
+    shape.set_name(DeviceName(event.gpu));
+    AddColumns(event,
+               {{"used bytes", pb::MEANING_USED_BYTES}, {"SM clock MHz"}, {"throttle reasons"}},
+               shape);
   } else if (event.type == Type::kWork) {
     DescribeWork(event, shape);
   } else {
@@ -189,7 +199,9 @@ void LiveShapes::Append(const Event& event, bool derived) {
                 values.data());
 }
 
-void LiveShapes::Append(const Event& event) { Append(event, false); }
+void LiveShapes::Append(const Event& event) {
+  if (event.type != Type::kLost) Append(event, false);
+}
 
 void LiveShapes::AddNeighbour(const Event& event, std::vector<Row>& rows) {
   if (event.type == Type::kMemory) return Append(event, true);

@@ -118,7 +118,7 @@ void ProbeServer::Pass(bool flush) {
     if (!connected) client.socket = File();
     if (!client.process) return !connected;
     ProbedProcess& process = *client.process;
-    trouble.Update(process.Pump(connected, flush, spool_));
+    trouble.Update(process.Pump(connected, flush, gpus_, spool_));
     if (process.run().empty()) return process.finished();
     const pb::Progress& progress = process.capture().progress();
     Run& run = runs_[process.run()];

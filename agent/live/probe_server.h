@@ -58,6 +58,7 @@ class ProbeServer {
   Spool& spool_;
   File lock_;
   File listener_;
+  GpuMonitor gpus_;
   std::mutex mutex_;
   std::list<Client> clients_;
   std::map<std::string, Run> runs_;

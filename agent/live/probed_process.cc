@@ -107,6 +107,7 @@ void ProbedProcess::ReadTags() {
   ProcessDescription description =
       IdentifyProcess([&](const char* name) { return identity[name]; }, options_.default_job);
   description.details.MergeFrom(own);
+  gpus_.Describe(identity, description.details);
   description.host = options_.host;
   description.process = std::to_string(header_.pid);
   description.start_ns = Within(PlausibleLiveTimes(), header_.start_ns);
@@ -123,11 +124,39 @@ Moment ProbedProcess::ReadMoment() {
           told_ns +
           (disconnected_ ? 0 : std::chrono::nanoseconds(Clock::now() - probe_now_read_).count()),
       .step_open = header_.step_start_ns != 0,
-      .between_steps = header_.between_steps != 0,
+      .between_steps = header_.between_steps,
       .ended = disconnected_.has_value(),
       .dropped = std::min(header_.dropped.load(), uint64_t{1} << 48),
       .device_start_ns = header_.device_start_ns,
       .device_stop_ns = header_.device_stop_ns};
+}
+
+std::optional<int64_t> ProbedProcess::CurrentStep(const Moment& moment) {
+  if (moment.step_open) return std::clamp(header_.step.load(), -kTimeLimit, kTimeLimit);
+  return capture_.backlog().LastStep();
+}
+
+void ProbedProcess::AddOpenStep(const Moment& moment) {
+  // The probe's clock was last set up to a tenth of a second before the end.
+  const int64_t end_ns =
+      Within(PlausibleLiveTimes(), std::max({moment.now_ns, header_.phase_start_ns.load(),
+                                             header_.step_start_ns.load()})) +
+      1;
+  const auto add = [&](ring::Event event) {
+    event.track = header_.step_thread;
+    event.end_ns = end_ns;
+    capture_.Add(event, reader_.position(), PlausibleLiveTimes());
+  };
+  if (header_.phase != 0)
+    add({.type = ring::Type::kSpan, .name = header_.phase, .start_ns = header_.phase_start_ns});
+  if (!moment.step_open) return;
+  add({.type = ring::Type::kStep,
+       .flags = static_cast<uint8_t>(ring::kUnfinished |
+                                     (header_.steps_are_marked ? 0 : ring::kInferred)),
+       .start_ns = header_.step_start_ns,
+       .a = header_.step,
+       .b = capture_.backlog().NextOrdinal(),
+       .c = static_cast<int64_t>(moment.dropped)});
 }
 
 bool ProbedProcess::ExplainEnd(const Moment& moment) {
@@ -143,10 +172,7 @@ bool ProbedProcess::ExplainEnd(const Moment& moment) {
   if (failure.empty()) return true;
   const ring::Name reason = header_.exit_reason;
   const std::string why = reason != 0 ? Printable(reader_.Text(reason).substr(0, 500)) : "";
-  const pb::Progress::Sent& sent = capture_.progress().sent();
-  std::optional<int64_t> step;
-  if (sent.ordinal() > 0) step = sent.last_step();
-  if (moment.step_open) step = std::clamp(header_.step.load(), -kTimeLimit, kTimeLimit);
+  const std::optional<int64_t> step = CurrentStep(moment);
   if (why.starts_with("OutOfMemoryError") || why.starts_with("MemoryError"))
     capture_.AddIncident("out_of_memory", why, moment.now_ns, step);
   capture_.AddIncident(
@@ -154,6 +180,7 @@ bool ProbedProcess::ExplainEnd(const Moment& moment) {
       fmt::format("process {} on {} {}{}{}", capture_.progress().capture().process(), options_.host,
                   failure, why.empty() ? "" : ": ", why),
       moment.now_ns, step);
+  AddOpenStep(moment);
   failed_ = true;
   return true;
 }
@@ -170,25 +197,26 @@ void ProbedProcess::SaveProgress() {
   std::memcpy(place.data(), &length, 4);
 }
 
-absl::Status ProbedProcess::Pump(bool connected, bool flush, Spool& spool) {
+absl::Status ProbedProcess::Pump(bool connected, bool flush, GpuMonitor& monitor, Spool& spool) {
   RETURN_IF_ERROR(capture_.MoveTo(spool));
   if (!connected && !disconnected_) disconnected_ = Clock::now();
   const Moment moment = ReadMoment();
   if (spool.bytes() >= spool.cap_bytes() + spool.cap_bytes() / 4) return absl::OkStatus();
   const Interval times = PlausibleLiveTimes();
   const auto add = [&](const ring::Event& event, uint64_t position) {
+    gpus_.Note(event);
     capture_.Add(event, position, times);
   };
   reader_.Read(add);
   if (moment.ended) capture_.NoteLoss(pb::FLAW_EVENT_DROPPED, reader_.ReadToEnd(add));
+  ReadTags();
+  if (!explained_)
+    gpus_.Report(monitor, moment.now_ns, reader_.position(), CurrentStep(moment), capture_);
 
-  if (flush || moment.ended || capture_.full()) {
-    ReadTags();
-    const bool with_events = spool.bytes() < spool.cap_bytes();
-    bool flushed = capture_.Flush(moment, reader_.position(), with_events);
-    if (moment.ended && !explained_ && (explained_ = ExplainEnd(moment)))
-      flushed |= capture_.Flush(moment, reader_.position(), with_events);
-    if (flushed) SaveProgress();
+  if (moment.ended && !explained_) explained_ = ExplainEnd(moment);
+  if (moment.ended ? explained_ : flush || capture_.backlog().full()) {
+    if (capture_.Flush(moment, reader_.position(), spool.bytes() < spool.cap_bytes()))
+      SaveProgress();
     RETURN_IF_ERROR(capture_.MoveTo(spool));
     SaveProgress();
   }

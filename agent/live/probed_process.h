@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "agent/live/live_capture.h"
 #include "agent/live/process_end.h"
+#include "agent/live/process_gpus.h"
 #include "agent/live/ring_reader.h"
 
 namespace steptrace {
@@ -35,7 +36,7 @@ class ProbedProcess {
 
   // Takes its new events, and if `flush`, spools the steps that are complete. Past the spool's cap
   // it spools only their figures, and at a quarter more, nothing.
-  absl::Status Pump(bool connected, bool flush, Spool& spool);
+  absl::Status Pump(bool connected, bool flush, GpuMonitor& monitor, Spool& spool);
   // Whether it has ended, and all is in the spool.
   bool finished() const { return finished_; }
 
@@ -50,8 +51,12 @@ class ProbedProcess {
 
   void ReadTags();
   Moment ReadMoment();
+  // Adds the step and the span that the process died in.
+  void AddOpenStep(const Moment& moment);
   // False while the kernel may yet say how it ended.
   bool ExplainEnd(const Moment& moment);
+  // The open step, or else the last.
+  std::optional<int64_t> CurrentStep(const Moment& moment);
   void SaveProgress();
 
   ring::Memory* const memory_;
@@ -60,6 +65,7 @@ class ProbedProcess {
   const PeerProcess peer_;
   LiveCapture capture_;
   ring::Reader reader_;
+  ProcessGpus gpus_;
   std::vector<uint64_t> tags_ = {0};
   std::string run_;
   // The probe's clock, and when that was first read.

@@ -31,6 +31,7 @@ ProcessDescription IdentifyProcess(const Environment& environment, const std::st
     description.rank = own_rank;
     launcher.world_size = own_size;
   }
+  description.one_in = ParseRank(environment("STEPTRACE_SAMPLE")).value_or(1);
   if (launcher.world_size) description.details.set_world_size(*launcher.world_size);
   const std::vector<std::string> tags = absl::StrSplit(environment("STEPTRACE_TAGS"), '\n');
   for (const std::string_view tag : tags) {

@@ -4,14 +4,20 @@ project(steptrace_probe LANGUAGES CXX)
 
 find_package(Threads REQUIRED)
 
-add_library(steptrace_probe SHARED agent_link.cc clock.cc probe.cc process.cc ring_writer.cc)
+add_library(steptrace_probe SHARED agent_link.cc clock.cc probe.cc process.cc ring_writer.cc
+                                   cuda/nccl_plugin.cc)
+if(STEPTRACE_NVIDIA_HEADERS)
+  target_sources(steptrace_probe PRIVATE cuda/buffer_pool.cc cuda/cupti_capture.cc
+                                         cuda/cupti_library.cc cuda/cupti_records.cc)
+  target_include_directories(steptrace_probe SYSTEM PRIVATE ${STEPTRACE_NVIDIA_HEADERS})
+endif()
 target_compile_features(steptrace_probe PRIVATE cxx_std_20)
 set_target_properties(steptrace_probe PROPERTIES
   OUTPUT_NAME steptrace
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_include_directories(steptrace_probe INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_options(steptrace_probe PRIVATE -fno-semantic-interposition -fno-plt)
-target_link_libraries(steptrace_probe PRIVATE Threads::Threads)
+target_link_libraries(steptrace_probe PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # It brings its own C++ library and hides it, so that it cannot clash with a framework's. It is
 # never unloaded, because it leaves a thread and exit handlers behind.
 target_link_options(steptrace_probe PRIVATE

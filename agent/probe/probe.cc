@@ -34,21 +34,12 @@ struct Thread {
   std::array<OpenSpan, 64> open;
 };
 
-struct Steps {
-  // The thread that marks them, or zero until one has. Its innermost span is the process's phase.
-  std::atomic<uint32_t> thread;
-  std::atomic<int64_t> ended;
-  std::atomic<bool> marked;
-};
-
 constinit thread_local Thread this_thread{};
-constinit Steps steps{};
+constinit std::atomic<int64_t> steps_ended = 0;
 
 void AfterFork() {
   this_thread = {};
-  steps.thread = 0;
-  steps.ended = 0;
-  steps.marked = false;
+  steps_ended = 0;
 }
 [[maybe_unused]] const int kHooked = pthread_atfork(nullptr, nullptr, AfterFork);
 
@@ -61,34 +52,39 @@ Thread& ThisThread() {
 }
 
 bool Leads(const Thread& thread, const ring::Header& header) {
-  const uint32_t leader = steps.thread.load(kRelaxed);
+  const uint32_t leader = header.step_thread.load(kRelaxed);
   return thread.id == (leader != 0 ? leader : header.pid);
 }
 
+void SetPhase(const OpenSpan& span, ring::Header& header) {
+  header.phase.store(span.name, kRelaxed);
+  header.phase_start_ns.store(span.start_ns, kRelaxed);
+}
+
 void OpenStep(ring::Header& header, int64_t time_ns) {
-  steps.thread = ThisThread().id;
+  header.step_thread = ThisThread().id;
   header.step_start_ns = time_ns;
 }
 
-void CloseStep(Process& process, int64_t time_ns) {
+void CloseStep(Process& process, int64_t time_ns, uint8_t flags = 0) {
   ring::Header& header = process.header();
   const int64_t start_ns = header.step_start_ns;
   if (start_ns == 0) return;
-  header.between_steps = 1;
+  header.between_steps = true;
   process.ring().Push({.type = Type::kStep,
-                       .flags = steps.marked ? uint8_t{0} : ring::kInferred,
+                       .flags = header.steps_are_marked ? flags : ring::kInferred,
                        .track = ThisThread().id,
                        .start_ns = start_ns,
                        .end_ns = std::max(time_ns, start_ns),
                        .a = header.step++,
-                       .b = ++steps.ended,
+                       .b = ++steps_ended,
                        .c = static_cast<int64_t>(header.dropped.load())});
   header.step_start_ns = 0;
 }
 
 // A step that a hook had opened gives way to the program's own. Returns its start, or zero.
 int64_t TakeOverSteps(ring::Header& header) {
-  return steps.marked.exchange(true) ? 0 : header.step_start_ns.exchange(0);
+  return header.steps_are_marked.exchange(true) ? 0 : header.step_start_ns.exchange(0);
 }
 
 inline void Begin(Name name, Name group, int64_t sequence, int64_t bytes) {
@@ -96,19 +92,21 @@ inline void Begin(Name name, Name group, int64_t sequence, int64_t bytes) {
   if (process == nullptr) return;
   Thread& thread = ThisThread();
   if (thread.depth == thread.open.size()) return process->ring().Drop(1);
+  const OpenSpan& span =
+      thread.open[thread.depth++] = {name, group, thread.clock.NowNs(), sequence, bytes};
   if (ring::Header& header = process->header(); Leads(thread, header)) {
-    header.phase.store(name, kRelaxed);
+    SetPhase(span, header);
     const Kind kind = ring::KindOf(name);
-    if (kind >= Kind::kInput && kind <= Kind::kBackward) header.between_steps.store(0, kRelaxed);
+    if (kind >= Kind::kInput && kind <= Kind::kBackward)
+      header.between_steps.store(false, kRelaxed);
   }
-  thread.open[thread.depth++] = {name, group, thread.clock.NowNs(), sequence, bytes};
 }
 
 void Read(Type type, Name name, double value) {
   Process* process = Process::Recording();
   if (process == nullptr) return;
   const int64_t now_ns = steptrace_now();
-  const bool between_steps = process->header().between_steps.load(kRelaxed) != 0;
+  const bool between_steps = process->header().between_steps.load(kRelaxed);
   process->ring().Push({.type = type,
                         .flags = between_steps ? ring::kBetweenSteps : uint8_t{0},
                         .name = name,
@@ -139,13 +137,33 @@ void steptrace_step_begin(int64_t number) {
   TakeOverSteps(header);
   CloseStep(*process, now_ns);
   if (number != STEPTRACE_NONE) header.step = number;
-  header.between_steps = 0;
+  header.between_steps = false;
   OpenStep(header, now_ns);
 }
 
 void steptrace_step_end() {
   Process* process = Process::Recording();
-  if (process != nullptr && steps.marked) CloseStep(*process, steptrace_now());
+  if (process != nullptr && process->header().steps_are_marked)
+    CloseStep(*process, steptrace_now());
+}
+
+void steptrace_step_fail() {
+  Process* process = Process::Recording();
+  if (process != nullptr && process->header().steps_are_marked)
+    CloseStep(*process, steptrace_now(), ring::kUnfinished);
+}
+
+void steptrace_step_cancel() {
+  if (Process* process = Process::Get(); process != nullptr) process->header().step_start_ns = 0;
+}
+
+void steptrace_step(int64_t number, int64_t start_ns, int64_t end_ns) {
+  Process* process = Process::Recording();
+  if (process == nullptr) return;
+  TakeOverSteps(process->header());
+  steptrace_set_step(number);
+  OpenStep(process->header(), start_ns);
+  CloseStep(*process, end_ns);
 }
 
 void steptrace_step_mark(int64_t first_start_ns) {
@@ -154,15 +172,16 @@ void steptrace_step_mark(int64_t first_start_ns) {
   ring::Header& header = process->header();
   const int64_t now_ns = steptrace_now();
   // A hook that has found a step before the first mark has found the step that this one ends.
-  const bool found = TakeOverSteps(header) != 0 && steps.ended > 0;
+  const bool found = TakeOverSteps(header) != 0 && steps_ended > 0;
   if (!found && header.step_start_ns == 0) OpenStep(header, std::min(first_start_ns, now_ns));
   CloseStep(*process, now_ns);
+  header.between_steps = false;
   OpenStep(header, now_ns);
 }
 
 void steptrace_step_infer(int64_t time_ns) {
   Process* process = Process::Recording();
-  if (process == nullptr || steps.marked) return;
+  if (process == nullptr || process->header().steps_are_marked) return;
   CloseStep(*process, time_ns);
   OpenStep(process->header(), time_ns);
 }
@@ -201,7 +220,7 @@ void steptrace_end(steptrace_name name) {
   for (; at < thread.depth; ++at) thread.open[at - 1] = thread.open[at];
   --thread.depth;
   if (ring::Header& header = process.header(); Leads(thread, header))
-    header.phase.store(thread.depth > 0 ? thread.open[thread.depth - 1].name : 0, kRelaxed);
+    SetPhase(thread.depth > 0 ? thread.open[thread.depth - 1] : OpenSpan(), header);
 }
 
 void steptrace_span(steptrace_name name, int64_t start_ns, int64_t end_ns) {
@@ -229,6 +248,23 @@ void steptrace_memory(int32_t gpu, int64_t allocated_bytes, int64_t reserved_byt
                         .end_ns = now_ns,
                         .a = allocated_bytes,
                         .b = reserved_bytes});
+}
+
+void steptrace_gpu(int32_t gpu, const char* uuid, const char* model, int64_t memory_bytes) {
+  Process* process = Process::Get();
+  if (process == nullptr || uuid == nullptr || model == nullptr) return;
+  process->Identify("gpu." + std::to_string(gpu),
+                    std::string(uuid) + ' ' + std::to_string(memory_bytes) + ' ' + model);
+}
+
+void steptrace_yield_gpus() {
+  constexpr const char* kReason = "the program started a profiler of its own";
+  const KeepErrno keep;
+  if (const auto stop = Process::stop_devices.load()) return stop(kReason);
+  // CUDA has yet to start, and CUPTI must be left alone when it does.
+  Process* process = Process::Get();
+  if (process != nullptr && std::getenv("STEPTRACE_INJECTION") != nullptr)
+    process->LoseDevices(kReason, NowNs());
 }
 
 void steptrace_tag(const char* key, const char* value) {

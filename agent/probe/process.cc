@@ -15,6 +15,7 @@ constexpr std::array kIdentityVariables = {"STEPTRACE_JOB",
                                            "STEPTRACE_DEFAULT_JOB",
                                            "STEPTRACE_RUN",
                                            "STEPTRACE_TAGS",
+                                           "STEPTRACE_SAMPLE",
                                            "RANK",
                                            "WORLD_SIZE",
                                            "TORCHELASTIC_RUN_ID",
@@ -28,12 +29,30 @@ constexpr std::array kIdentityVariables = {"STEPTRACE_JOB",
                                            "SLURM_RESTART_COUNT",
                                            "TF_CONFIG"};
 
+// The Python package sets this for the children of a process that it records.
+const pid_t kTracedPid = [] {
+  const char* text = std::getenv("STEPTRACE_TRACED_PID");
+  return text != nullptr ? static_cast<pid_t>(std::strtol(text, nullptr, 10)) : 0;
+}();
+
 enum Stage { kNotMade, kBeingMade, kMade };
 std::atomic<Stage> stage = kNotMade;
 // Until it is made, a forked child has its parent's here.
 std::atomic<Process*> current = nullptr;
 
 }  // namespace
+
+void StartThread(const char* name, void* (*run)(void*), void* argument) {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  if (pthread_t thread; pthread_create(&thread, nullptr, run, argument) == 0) {
+    pthread_setname_np(thread, name);
+    pthread_detach(thread);
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
 
 Process::Process(std::unique_ptr<ring::Writer> ring)
     : ring_(std::move(ring)), link_(ring_->descriptor()) {}
@@ -72,18 +91,26 @@ Process* Process::StartRecording() {
   }
   process->link_.Offer();
   recording_ = process;
-
-  // The thread must take none of the program's signals.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  if (pthread_t thread; pthread_create(&thread, nullptr, KeepInTouch, process) == 0) {
-    pthread_setname_np(thread, "steptrace");
-    pthread_detach(thread);
-  }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  StartThread("steptrace", KeepInTouch, process);
+  // Nsight and its like put their own library in the place of this one.
+  const char* ours = std::getenv("STEPTRACE_INJECTION");
+  const char* injected = std::getenv("CUDA_INJECTION64_PATH");
+  if (ours != nullptr && injected != nullptr && std::string_view(ours) != injected)
+    process->LoseDevices("another tool is in CUDA_INJECTION64_PATH", process->header().start_ns);
   return process;
+}
+
+Process* Process::Observed(bool start) {
+  Process* process = recording_.load(std::memory_order_acquire);
+  return process != nullptr || !start || (kTracedPid != 0 && kTracedPid != getpid())
+             ? process
+             : StartRecording();
+}
+
+void Process::LoseDevices(const char* reason, int64_t since_ns) {
+  if (int64_t unset = 0; header().device_stop_ns.compare_exchange_strong(unset, since_ns))
+    ring_->Tag(ring_->Intern("no_device_data", ring::Kind::kOther),
+               ring_->Intern(reason, ring::Kind::kOther));
 }
 
 void* Process::KeepInTouch(void* self) {
@@ -104,10 +131,11 @@ void Process::AfterFork() {
 }
 
 void Process::Exiting(int code, const char* reason) {
+  const KeepErrno keep;
+  if (const auto stop = stop_devices.load()) stop(nullptr);
   Process* process = recording_;
   // A child of vfork or of a bare clone runs no fork handlers.
   if (process == nullptr || process->header().pid != static_cast<uint32_t>(getpid())) return;
-  const KeepErrno keep;
   ring::Header& header = process->header();
   if (reason != nullptr) header.exit_reason = process->ring_->Intern(reason, ring::Kind::kOther);
   header.exit_code = code;

@@ -19,6 +19,9 @@ class KeepErrno {
   const int value_ = errno;
 };
 
+// It is detached, and takes none of the program's signals.
+void StartThread(const char* name, void* (*run)(void*), void* argument);
+
 class Process {
  public:
   // These two are null if there can be no ring. The first is for names and tags, which by
@@ -28,6 +31,15 @@ class Process {
     Process* process = recording_.load(std::memory_order_acquire);
     return process != nullptr ? process : StartRecording();
   }
+
+  // For what is seen of a process without its asking. Null unless it is recording, or `start` and
+  // it is not a helper of one that is.
+  static Process* Observed(bool start);
+
+  // Ends the tracing of GPUs, for a reason or else because the process is ending. Null if there is
+  // none.
+  static inline std::atomic<void (*)(const char* reason)> stop_devices = nullptr;
+  void LoseDevices(const char* reason, int64_t since_ns);
 
   // Only a process that has recorded says so.
   static void Exiting(int code, const char* reason);

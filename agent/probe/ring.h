@@ -83,12 +83,32 @@ inline constexpr uint32_t PlaceOf(Name name) { return (name & 0xffffff) * 4; }
 //   kCall    yes   thread             correlation
 //   kWork    yes   stream  registers  correlation  grid      block       or bytes in b
 //   kSynced                           says that all calls and work from before it have been written
-enum class Type : uint8_t { kSpan = 1, kStep, kValue, kCount, kMemory, kCall, kWork, kSynced };
+//   kLost                             correlation  count                 of records from those
+//   times kGpuSample             total MiB  used         SM's MHz  throttling  which only an agent
+//   adds
+enum class Type : uint8_t {
+  kSpan = 1,
+  kStep,
+  kValue,
+  kCount,
+  kMemory,
+  kCall,
+  kWork,
+  kSynced,
+  kLost,
+  kGpuSample
+};
 
 // Of a step: a hook found it, and the program did not mark it.
 inline constexpr uint8_t kInferred = 1;
 // Of a value or a count: a step has ended, and the next has yet to do anything.
 inline constexpr uint8_t kBetweenSteps = 2;
+// Of a collective call: its kernel is the last that its thread launched.
+inline constexpr uint8_t kAfterLaunch = 4;
+// Of a loss: the record came, but with no times.
+inline constexpr uint8_t kUntimed = 8;
+// Of a step: a failure cut it short.
+inline constexpr uint8_t kUnfinished = 16;
 
 // Times are Unix time. An instant ends where it starts.
 struct Event {
@@ -137,8 +157,12 @@ struct Header {
   // Where the process is. The start is zero while no step is open.
   alignas(64) std::atomic<int64_t> step;
   std::atomic<int64_t> step_start_ns;
-  std::atomic<uint32_t> between_steps;
+  std::atomic<uint32_t> step_thread;
+  std::atomic<bool> steps_are_marked;
+  std::atomic<bool> between_steps;
+  // The innermost open span of the thread that marks steps.
   std::atomic<Name> phase;
+  std::atomic<int64_t> phase_start_ns;
   std::atomic<Name> collective;
   std::atomic<Name> collective_group;
   std::atomic<int64_t> collective_sequence;

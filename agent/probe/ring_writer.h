@@ -22,6 +22,10 @@ class Writer {
 
   // The last eighth of the ring is kept for steps and their figures, so those outlast other events.
   void Push(const Event& event) {
+    if (!TryPush(event)) Drop(1);
+  }
+  // The same, but the caller counts the loss.
+  bool TryPush(const Event& event) {
     Header& shared = header();
     const bool detail =
         event.type == Type::kSpan || event.type == Type::kCall || event.type == Type::kWork;
@@ -30,11 +34,12 @@ class Writer {
     do {
       // It is signed because the tail may have passed a head that was read long ago.
       if (static_cast<int64_t>(position - shared.tail.load(std::memory_order_acquire)) >= room)
-        return Drop(1);
+        return false;
     } while (!shared.head.compare_exchange_weak(position, position + 1, std::memory_order_relaxed));
     Record& record = memory_->records[position % kRecords];
     record.event = event;
     record.sequence.store(position + 1, std::memory_order_release);
+    return true;
   }
   void Drop(uint64_t events) { header().dropped.fetch_add(events, std::memory_order_relaxed); }
 

@@ -57,6 +57,12 @@ int64_t steptrace_now(void);
 /* Steps. Mark them from one thread at a time. Beginning one ends any that is open. */
 void steptrace_step_begin(int64_t number);
 void steptrace_step_end(void);
+/* Ends a step that a failure cut short, which then stays out of statistics. */
+void steptrace_step_fail(void);
+/* Forgets that a step was begun. */
+void steptrace_step_cancel(void);
+/* A step with its own times. They must come in order, and not overlap. */
+void steptrace_step(int64_t number, int64_t start_ns, int64_t end_ns);
 /* Ends a step and begins the next. With none open, the step began at `first_start_ns`. */
 void steptrace_step_mark(int64_t first_start_ns);
 /* For framework hooks: ends the open step at `time_ns`, if there is one, and begins another there.
@@ -75,12 +81,19 @@ void steptrace_collective_begin(steptrace_name name, steptrace_name group, int64
                                 int64_t bytes);
 
 /* A step keeps the last of each value, such as the loss, and the sum of each count, such as tokens.
- * One that comes straight after a step which has none of that name is that step's. */
+ * One that comes after a step's end, and before the next step or its input, forward or backward
+ * span begins, is that step's if it has none of that name. */
 void steptrace_value(steptrace_name name, double value);
 void steptrace_count(steptrace_name name, double amount);
 
 /* A device's memory level, which holds until the next. */
 void steptrace_memory(int32_t gpu, int64_t allocated_bytes, int64_t reserved_bytes);
+
+/* Describes a GPU by its index in this process. Its UUID is as NVML has it: "GPU-…". Where CUPTI
+ * traces the process, this is done already. */
+void steptrace_gpu(int32_t gpu, const char* uuid, const char* model, int64_t memory_bytes);
+/* Gives up CUPTI for good. Call it before starting another profiler. */
+void steptrace_yield_gpus(void);
 
 /* Describes the process. It can have 256 tags, and a later value replaces an earlier. */
 void steptrace_tag(const char* key, const char* value);

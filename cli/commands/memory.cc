@@ -18,7 +18,8 @@ Record StepRecord(const pb::MemoryResponse::OfStep& step) {
       .Add("step", step.step())
       .Add("device", step.device())
       .Add("peak_allocated_bytes", step.peak_allocated_bytes(), step.has_peak_allocated_bytes())
-      .Add("peak_reserved_bytes", step.peak_reserved_bytes(), step.has_peak_reserved_bytes());
+      .Add("peak_reserved_bytes", step.peak_reserved_bytes(), step.has_peak_reserved_bytes())
+      .Add("peak_used_bytes", step.peak_used_bytes(), step.has_peak_used_bytes());
   return record;
 }
 
@@ -42,8 +43,9 @@ void PrintSteps(const pb::MemoryResponse& memory, const std::string& device) {
   std::vector<int64_t> numbers;
   for (const pb::MemoryResponse::OfStep& step : memory.steps()) {
     if (step.device() != device) continue;
-    peaks.push_back(step.has_peak_allocated_bytes() ? step.peak_allocated_bytes()
-                                                    : step.peak_reserved_bytes());
+    peaks.push_back(step.has_peak_allocated_bytes()  ? step.peak_allocated_bytes()
+                    : step.has_peak_reserved_bytes() ? step.peak_reserved_bytes()
+                                                     : step.peak_used_bytes());
     numbers.push_back(step.step());
   }
   if (peaks.size() < 2) return;
@@ -66,7 +68,8 @@ void PrintMemory(const pb::MemoryResponse& memory, const ReportStyle& style) {
     return Tell(
         "",
         fmt::format("No memory level of {} was recorded in these steps. PyTorch records it with "
-                    "profile_memory=True, and TensorFlow 1 with show_memory.",
+                    "profile_memory=True, TensorFlow 1 with show_memory, and a running job with "
+                    "steptrace.memory().",
                     style.job));
   }
   for (const pb::DeviceMemory& device : memory.devices()) {

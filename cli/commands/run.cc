@@ -26,6 +26,11 @@ void Warn(const absl::Status& status) {
   if (!status.ok()) Tell("steptrace", "warning: " + Message(status));
 }
 
+absl::StatusOr<std::string> ParseDetail(const std::string& text) {
+  if (text == "all" || text == "sampled" || text == "steps") return text;
+  return Error(Code::kInvalidArgument, "\"{}\" is not all, sampled or steps", text);
+}
+
 // Once its flags are read, nothing that goes wrong with tracing keeps the command from running.
 class RunCommand : public Command {
  public:
@@ -49,6 +54,14 @@ class RunCommand : public Command {
                       : Error(Code::kInvalidArgument, "\"{}\" is not one line of KEY=VALUE", tag);
          },
          Flag::kRepeated},
+        {"--detail", "all|sampled|steps",
+         "Keep every event, which is the default; keep those of some steps; or do not trace the "
+         "GPU.",
+         Into(detail_, ParseDetail)},
+        {"--one-in", "N",
+         "With --detail sampled, keep the events of one step in N, 100 by default, and of slow "
+         "ones.",
+         Into(one_in_, ParsePositive)},
         {"--drain", "DURATION",
          "How long to wait at the end for the collector to take everything, 20s by default.",
          Into(drain_ns_, ParseDuration)},
@@ -68,16 +81,16 @@ class RunCommand : public Command {
     request_.set_run(
         fmt::format("{:016x}", Hash(fmt::format("{} {}", getpid(), request_.start_ns()))));
     if (!target_.data.empty()) {
-      target_.data = fs::weakly_canonical(fs::absolute(target_.data));
       if (absl::Status format = CheckFormat(target_.data, "store", kStoreVersion);
           absl::IsFailedPrecondition(format))
         return format;
+      if (absl::Status claim = ClaimFolder(target_.data).status();
+          !claim.ok() && !absl::IsAlreadyExists(claim))
+        return claim;
+      target_.data = fs::canonical(target_.data);
     }
-    if (const absl::Status status = FindAgent(children); status.ok()) {
-      Instruct(variables);
-    } else {
-      Tell("steptrace", fmt::format("warning: the command runs untraced: {}", Message(status)));
-    }
+    Warn(Within("the command runs untraced", FindAgent(children)));
+    Instruct(variables);
 
     const absl::StatusOr<pid_t> child = children.Start(command_, variables);
     int status = W_EXITCODE(absl::IsNotFound(child.status()) ? 127 : 126, 0);
@@ -123,8 +136,9 @@ class RunCommand : public Command {
   }
 
   void Instruct(Variables& variables) {
-    Warn(AddHooks(variables));
-    variables["STEPTRACE_SOCKET"] = socket_;
+    Warn(AddHooks(detail_ != "steps" && !socket_.empty(), variables));
+    if (detail_ == "sampled") variables["STEPTRACE_SAMPLE"] = std::to_string(one_in_);
+    variables["STEPTRACE_SOCKET"] = socket_.empty() ? "/dev/null" : socket_;
     variables["STEPTRACE_RUN"] = request_.run();
     variables["STEPTRACE_DEFAULT_JOB"] = DefaultJobName(command_, variables, request_.start_ns());
     if (!job_.empty()) variables["STEPTRACE_JOB"] = job_;
@@ -167,12 +181,15 @@ class RunCommand : public Command {
       TellSummary(target_, job, drained->host(), request_.start_ns());
     if (!drained->probed() && status == 0)
       Tell("steptrace",
-           "No process of the command used PyTorch or the probe, so only its length was recorded.");
+           "Only its length was recorded: no process used PyTorch or the probe, or Python was "
+           "started with -I, -E or -S.");
   }
 
   std::vector<std::string> command_;
   std::string job_;
   std::vector<std::string> tags_;
+  std::string detail_ = "all";
+  uint32_t one_in_ = 100;
   int64_t drain_ns_ = 20 * kSecond;
   fs::path home_;
   Target target_;

@@ -2,6 +2,7 @@
 
 #include "cli/commands/commands.h"
 #include "cli/query_client.h"
+#include "cli/report_output.h"
 #include "cli/shared_flags.h"
 #include "cli/table.h"
 #include "cli/terminal.h"
@@ -13,6 +14,18 @@ namespace steptrace {
 namespace {
 
 using Column = Table::Column;
+
+Record RankRecord(const pb::RankHeartbeat& rank) {
+  const pb::Collective& collective = rank.last_collective();
+  return Record()
+      .Add("job", rank.job())
+      .Add("step", rank.open_step(), rank.has_open_step())
+      .Add("step_age_ns", rank.open_step_age_ns(), rank.has_open_step())
+      .Add("phase", rank.phase(), !rank.phase().empty())
+      .Add("collective", collective.kind(), rank.has_last_collective())
+      .Add("group", collective.group(), !collective.group().empty())
+      .Add("sequence", collective.sequence(), collective.has_sequence());
+}
 
 Record StatusRecord(const pb::StatusResponse& status) {
   Record counters;
@@ -26,7 +39,8 @@ Record StatusRecord(const pb::StatusResponse& status) {
         .Add("last_heard", Rfc3339(agent.arrival_ns()))
         .Add("files_read", agent.files_read())
         .Add("spool_bytes", agent.spool_bytes())
-        .Add("spool_cap_bytes", agent.spool_cap_bytes());
+        .Add("spool_cap_bytes", agent.spool_cap_bytes())
+        .Add("ranks", RecordsOf(agent.ranks(), agent.ranks_size(), RankRecord));
   }
   Record record;
   record.Add("data", status.data())

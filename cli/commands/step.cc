@@ -60,6 +60,11 @@ class StepCommand : public Command {
   static void PrintTable(std::span<const pb::StepRow> rows) {
     PrintStepTable(rows);
     const std::string drawing = DrawTimelines(rows, TerminalWidth().value_or(120));
+    if (std::ranges::any_of(rows, [](const pb::StepRow& row) { return row.step().summary_only(); }))
+      Print(Styled(Style::kDim,
+                   "The job ran with --detail sampled, and rows that were not sampled have no "
+                   "timeline.") +
+            '\n');
     if (drawing.empty()) return;
     Print('\n' + drawing);
     if (rows.size() > kRanksDrawn) {

@@ -2,11 +2,14 @@
 
 #include <re2/re2.h>
 #include <simdjson.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/time.h"
+#include "trace/file.h"
 #include "trace/status.h"
 #include "trace/text.h"
 #include "trace/vocabulary.h"
@@ -51,6 +54,25 @@ std::string MeetingPlace(const std::vector<std::string>& command, const Variable
   return place;
 }
 
+// In any of the ways in which NCCL finds one.
+bool HasNcclPlugin(const Variables& variables) {
+  static const RE2 setting(R"((?m)^\s*NCCL_PROFILER_PLUGIN\s*=)");
+  for (const std::string& path :
+       {Get(variables, "NCCL_CONF_FILE"), Get(variables, "HOME") + "/.nccl.conf",
+        std::string("/etc/nccl.conf")}) {
+    if (RE2::PartialMatch(ReadWholeFile(path).value_or(""), setting)) return true;
+  }
+  const std::vector<std::string> folders =
+      absl::StrSplit(Get(variables, "LD_LIBRARY_PATH") +
+                         ":/usr/local/lib:/usr/lib:/usr/lib64:/usr/lib/x86_64-linux-gnu:/usr/lib/"
+                         "aarch64-linux-gnu",
+                     ':');
+  return variables.contains("NCCL_PROFILER_PLUGIN") ||
+         std::ranges::any_of(folders, [](const std::string& folder) {
+           return access((folder + "/libnccl-profiler.so").c_str(), F_OK) == 0;
+         });
+}
+
 }  // namespace
 
 std::string DefaultJobName(const std::vector<std::string>& command, const Variables& variables,
@@ -58,11 +80,12 @@ std::string DefaultJobName(const std::vector<std::string>& command, const Variab
   const std::string place = MeetingPlace(command, variables);
   return fmt::format("{}-{}", Printable(ScriptName(command).substr(0, 50)),
                      place.empty() ? absl::FormatTime("%Y%m%d-%H%M%S", absl::FromUnixNanos(now_ns),
-                                                      absl::UTCTimeZone())
+                                                      absl::UTCTimeZone()) +
+                                         "-" + Get(variables, "STEPTRACE_RUN").substr(0, 4)
                                    : fmt::format("{:06x}", Hash(place) >> 40));
 }
 
-absl::Status AddHooks(Variables& variables) {
+absl::Status AddHooks(bool with_cupti, Variables& variables) {
   std::error_code ignored;
   const fs::path folder = fs::read_symlink("/proc/self/exe", ignored).parent_path();
   // As it is built, and as it is installed.
@@ -71,10 +94,17 @@ absl::Status AddHooks(Variables& variables) {
     if (!fs::exists(python / "sitecustomize.py", ignored)) continue;
     std::string& path = variables["PYTHONPATH"];
     path = python.string() + (path.empty() ? "" : ":" + path);
+    const std::string probe = prefix / "lib/libsteptrace.so";
+    if (!HasNcclPlugin(variables)) variables["NCCL_PROFILER_PLUGIN"] = probe;
+    if (with_cupti) {
+      variables["STEPTRACE_INJECTION"] = probe;
+      variables.try_emplace("CUDA_INJECTION64_PATH", probe);
+    }
     return absl::OkStatus();
   }
   return Error(Code::kNotFound,
-               "there is no lib/steptrace in {} or above it, so Python programs are not traced",
+               "there is no lib/steptrace in {} or above it, so only programs that use the probe "
+               "themselves are traced",
                folder.string());
 }
 

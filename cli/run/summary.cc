@@ -28,9 +28,12 @@ void TellSummary(const Target& target, const std::string& job, const std::string
     for (const pb::Reading& rate : overview.throughput())
       line += ", " + HumanRate(rate.value(), rate.name());
   } else {
-    line += "no steps";
+    line += "no steps. If it trains without an Optimizer, call steptrace.mark_step() in its loop";
   }
   Tell("steptrace", line + '.');
+  if (const auto reason = overview.tags().find("no_device_data"); reason != overview.tags().end())
+    Tell("steptrace",
+         fmt::format("Some or all steps have no GPU data, because {}.", reason->second));
   if (!overview.incidents().empty()) {
     const pb::IncidentRow& first = overview.incidents(0);
     Tell("steptrace",

@@ -268,7 +268,7 @@ TEST(Live, APlainEventThatCannotBeTrueIsRefusedByItsPlace) {
             "event 2 of the request: it starts before the last step ends");
   request.mutable_events(0)->set_start_ns(NowNs() / kMillisecond);
   EXPECT_THAT(Message(stream.Add(request)),
-              HasSubstr("event 1 of the request: its times must be Unix nanoseconds"));
+              HasSubstr("event 1 of the request: its start is not in Unix nanoseconds"));
   EXPECT_EQ(stream.steps(), 0);
 }
 

@@ -1,19 +1,22 @@
 """The cost of tracing a running job, and how soon its steps show."""
 
 import contextlib
+import os
 import re
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tests.bench.results import MIB, report
+from tests.gpu import tape
 from tests.support.processes import (
     BUILD,
     ENVIRONMENT,
     ROOT,
+    SHARED,
     STEPTRACE,
     TORCH_PYTHON,
     WITH_PROBE,
@@ -57,13 +60,18 @@ class Node:
         self.agent.wait_for("connected to the collector")
         self.environment = ENVIRONMENT | WITH_PROBE | {"STEPTRACE_SOCKET": str(socket)}
 
-    def start(self, *words: Word, **variables: str) -> subprocess.Popen[str]:
+    def start(
+        self, *words: Word, tape: Path | None = None, **variables: str
+    ) -> subprocess.Popen[str]:
         command = [str(word) for word in words]
         environment = self.environment | variables
-        return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
+        with open(tape or os.devnull) as lines:
+            return subprocess.Popen(
+                command, stdin=lines, env=environment, stdout=subprocess.PIPE, text=True
+            )
 
-    def numbers(self, *words: Word, **variables: str) -> list[float]:
-        program = self.start(*words, **variables)
+    def numbers(self, *words: Word) -> list[float]:
+        program = self.start(*words)
         said = program.communicate()[0]
         assert program.returncode == 0
         return [float(word) for word in said.split()]
@@ -91,10 +99,13 @@ def bench_probe(scratch: Path) -> None:
         report("  its agent", f"{share:.2%} of a core")
 
 
-def follow_eight(node: Node, title: str, *words: Word, **variables: str) -> None:
+def follow_eight(
+    node: Node, title: str, start_rank: Callable[[str], subprocess.Popen[str]]
+) -> list[str]:
     before, start = node.agent.cpu_seconds(), time.monotonic()
-    ranks = [node.start(*words, RANK=str(rank), **variables) for rank in range(8)]
-    assert [rank.wait() for rank in ranks] == [0] * 8
+    ranks = [start_rank(str(rank)) for rank in range(8)]
+    said = [rank.communicate()[0] for rank in ranks]
+    assert [rank.returncode for rank in ranks] == [0] * 8
     seconds = time.monotonic() - start
     eventually(lambda: not list((node.agent.log.parent / "state/spool").iterdir()), "the spool")
     share, peak = (node.agent.cpu_seconds() - before) / seconds, node.agent.peak_memory_bytes()
@@ -102,11 +113,34 @@ def follow_eight(node: Node, title: str, *words: Word, **variables: str) -> None
     print(f"agent, following {title}, {status['events'] / seconds / 8:,.0f} events a second each")
     report("  CPU", f"{share:.1%} of a core", "at most 10%", share <= 0.1)
     report("  peak memory", f"{peak / MIB:.0f} MiB", "at most 200 MiB", peak <= 200 * MIB)
+    return said
 
 
 def bench_agent(scratch: Path) -> None:
     with running_node(scratch) as node:
-        follow_eight(node, "8 processes of spans", BUILD / "tests/probe_cost", 20)
+        follow_eight(
+            node,
+            "8 processes of spans",
+            lambda rank: node.start(BUILD / "tests/probe_cost", 20, RANK=rank),
+        )
+
+
+def bench_gpu(scratch: Path) -> None:
+    trace = next((SHARED / "corpus/kineto/hta-nccl-memory").glob("*.gz"))
+    lines = tape.replay(trace, lead_ns=200 * tape.MS, rate=20_000, seconds=30)
+    (scratch / "tape").write_text(tape.text_of([*lines, ("tell_cost",)]))
+    probe = str(BUILD / "lib/libsteptrace.so")
+    with running_node(scratch) as node:
+        costs = follow_eight(
+            node,
+            "8 replays of hta-nccl-memory through a stand-in CUPTI",
+            lambda rank: node.start(
+                tape.PLAYER, tape=scratch / "tape", RANK=rank, CUDA_INJECTION64_PATH=probe
+            ),
+        )
+        (job,) = node.collector.ask("jobs")
+    report("  stored", f"{job['bytes'] / job['events']:.1f} bytes an event")
+    report("the probe, for each GPU record", f"{statistics.median(map(float, costs)):.0f} ns")
 
 
 def bench_freshness(scratch: Path) -> None:

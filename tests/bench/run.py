@@ -243,6 +243,7 @@ BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "query": bench_query,
     "probe": live.bench_probe,
     "agent": live.bench_agent,
+    "gpu": live.bench_gpu,
     "freshness": live.bench_freshness,
 }
 
@@ -252,7 +253,7 @@ def main() -> None:
     if not set(names) <= set(BENCHMARKS):
         sys.exit(f"the benchmarks are: {', '.join(BENCHMARKS)}")
     for name in names:
-        if name in ("import", "formats", "size") and not KINETO.exists():
+        if name in ("import", "formats", "size", "gpu") and not KINETO.exists():
             print(f"{name}: skipped, because $STEPTRACE_SHARED holds no corpus of real traces")
             continue
         with tempfile.TemporaryDirectory(dir=BUILD) as scratch:

@@ -76,7 +76,7 @@ def test_what_was_acknowledged_survives_sigkill(cluster):
 def test_the_agent_stops_reading_at_its_cap_and_resumes(cluster):
     collector = cluster.collector()
     assert collector.stop() == 0
-    agent = cluster.agent(collector, "job", "--spool-cap", "20KiB")
+    agent = cluster.agent(collector, "job", "--spool-cap", "28KiB")
     for step in range(8):
         write(cluster.folder / f"job/{step}.json", trace(0, [step], padding=1000))
     agent.wait_for("at its cap")

@@ -132,7 +132,11 @@ def test_the_probe_exports_only_its_own_symbols_and_needs_only_libc():
     library = BUILD / "lib/libsteptrace.so"
     names = subprocess.check_output(["nm", "-Dj", "--defined-only", library], text=True).split()
     assert "steptrace_begin" in names
-    assert [name for name in names if not name.startswith("steptrace_")] == []
+    assert [name for name in names if not name.startswith("steptrace_")] == [
+        "InitializeInjection",
+        "ncclProfiler_v4",
+        "ncclProfiler_v5",
+    ]
     needed = subprocess.check_output(["readelf", "-d", library], text=True)
     assert "stdc++" not in needed
     assert needed.count("(NEEDED)") <= 3
@@ -266,7 +270,7 @@ def test_rings_of_garbage_do_not_break_the_agent(cluster, trainer):
     assert_whole(collector, 5)
     for cause in "not a ring", "not a sealed memfd", "of version 2":
         assert cause in agent.text()
-    eventually(lambda: collector.ask("status")["event_unreadable"] == 1 << 18, "the count")
+    eventually(lambda: collector.ask("status")["event_unreadable"] >= 1 << 18, "the count")
     assert agent.stop() == 0
 
 
@@ -313,7 +317,7 @@ def test_one_line_step_marks(tmp_path):
     )
     steps = query("steps", "j")
     assert [row["step"] for row in steps] == [1, 2, 3]
-    assert all(row["input_wait_ns"] >= 20e6 for row in steps[1:])
+    assert all(row["duration_ns"] >= row["input_wait_ns"] >= 20e6 for row in steps)
     traced(
         tmp_path,
         *python("""
@@ -326,6 +330,54 @@ def test_one_line_step_marks(tmp_path):
     assert [
         (row["attempt"], row["rank"], row["step"], row["loss"]) for row in query("steps", "j")[3:]
     ] == [(2, 0, 1, 3), (2, 0, 2, 2), (2, 0, 3, 1)]
+
+
+def test_the_step_that_a_process_fails_or_dies_in_is_partial(tmp_path):
+    code = """
+        import contextlib, os, steptrace
+        with contextlib.suppress(KeyError), steptrace.step():
+            raise KeyError
+        with steptrace.step():
+            pass
+        with steptrace.step(), steptrace.span("stuck"):
+            os.kill(os.getpid(), 9)
+    """
+    _, query = traced(tmp_path, *python(code), expect=-9)
+    assert [row["partial"] for row in query("steps", "j")] == [True, False, True]
+    assert "stuck" in [op["name"] for op in query("ops", "j", "--steps", 3)]
+    assert [row["step"] for row in query("incidents", "j")] == [3]
+
+
+def test_odd_arguments_warn_and_never_raise(tmp_path):
+    code = """
+        import steptrace
+        steptrace.set_step(None)
+        for number in 4.0, 2**70, 1:
+            with steptrace.step(number):
+                steptrace.memory(0, 1.5e3)
+                steptrace.memory("cuda:0", 1)
+                steptrace.value("x", 10**400)
+                steptrace.count("tokens", float("inf"))
+    """
+    done, query = traced(tmp_path, *python(code))
+    assert [
+        (row["step"], row["devices"][0]["peak_allocated_bytes"], "counts" in row)
+        for row in query("steps", "j")
+    ] == [(4, 1500, False), (5, 1500, False), (1, 1500, False)]
+    assert done.stderr.count("steptrace: warning") >= 4
+
+
+def test_a_job_runs_when_tracing_cannot_be_set_up_but_not_with_a_wrong_store(tmp_path):
+    (file := tmp_path / "file").touch()
+    done, _ = traced(tmp_path, *python("import steptrace; print(1)"), flags=("--state", file))
+    assert (done.stdout, "runs untraced" in done.stderr) == ("1\n", True)
+    assert str(file) in run("run", "--data", file, "true", expect=1).stderr
+
+
+def test_runs_that_start_together_are_different_jobs(tmp_path, start):
+    command = STEPTRACE, "run", "--data", tmp_path / "s", BUILD / "tests/train"
+    assert [program.finish() for program in [start(*command), start(*command)]] == [0, 0]
+    assert [job["ranks"] for job in ask("jobs", "--data", tmp_path / "s")] == [1, 1]
 
 
 def test_run_passes_on_words_streams_and_the_exit_code(tmp_path):

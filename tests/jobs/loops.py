@@ -1,5 +1,6 @@
 """Training loops of many shapes. The first argument names one."""
 
+import contextlib
 import copy
 import gc
 import json
@@ -102,6 +103,38 @@ def scheduled():
         train(model, optimizer)
         scheduler.step()
     pickle.loads(pickle.dumps((copy.deepcopy(model), optimizer, torch.save)))
+
+
+def scripted():
+    @torch.jit.script
+    def backward(loss):
+        torch.autograd.backward(loss)
+
+    model, optimizer = make()
+    model = torch.jit.script(model)
+    for _ in range(5):
+        backward(model(x).sum())
+        optimizer.step()
+
+
+def teacher_and_average():
+    model, optimizer = make()
+    teacher, average = make()[0].eval(), torch.optim.swa_utils.AveragedModel(model).eval()
+    for turn in range(5):
+        with torch.no_grad():
+            teacher(x)
+            if turn == 3:
+                average(x)
+        train(model, optimizer)
+
+
+def trial_first():
+    model, optimizer = make()
+    model(x)
+    time.sleep(0.01)
+    print(time.time_ns())
+    for _ in torch.utils.data.DataLoader(range(5)):
+        train(model, optimizer)
 
 
 def pauses():
@@ -237,7 +270,18 @@ def _spawned(rank, meeting):
 
 
 def forked_ranks():
+    make()[0](x)
     torch.multiprocessing.start_processes(_spawned, (sys.argv[2],), 2, start_method="fork")
+
+
+def _failing(rank):
+    train(*make())
+    raise ValueError("bad batch")
+
+
+def failing_child():
+    with contextlib.suppress(torch.multiprocessing.ProcessRaisedException):
+        torch.multiprocessing.start_processes(_failing, start_method="fork")
 
 
 def keras_fit():

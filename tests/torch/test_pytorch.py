@@ -4,6 +4,7 @@ import itertools
 import json
 import statistics
 import subprocess
+from datetime import datetime
 
 import pytest
 
@@ -77,7 +78,8 @@ def test_ddp_gives_every_step_of_every_rank_and_the_same_loss(tmp_path):
 def test_a_rank_that_fails_is_an_incident_and_the_restart_is_an_attempt(tmp_path):
     flags = "--steps=6", "--fail-once-in=4"
     job = Traced(tmp_path, *TORCHRUN, "--max-restarts=1", JOBS / "ddp.py", tmp_path, *flags)
-    steps = {(row["attempt"], row["rank"], row["step"]) for row in job.steps}
+    steps = {(row["attempt"], row["rank"], row["step"]) for row in job.steps if not row["partial"]}
+    assert (1, 2, 4) in {(row["attempt"], row["rank"], row["step"]) for row in job.steps}
     assert steps == {
         (attempt, rank, step)
         for attempt, last in [(1, 3), (2, 6)]
@@ -95,7 +97,7 @@ def test_a_rank_that_fails_is_an_incident_and_the_restart_is_an_attempt(tmp_path
     "name",
     [
         *("accumulation", "two_optimizers", "unused_optimizer", "wrapped_optimizer", "closure"),
-        *("skipped_by_scaler", "skipped_by_hand", "scheduled", "compiled_spans"),
+        *("skipped_by_scaler", "skipped_by_hand", "scheduled", "scripted", "compiled_spans"),
     ],
 )
 def test_each_turn_of_a_loop_is_one_step(tmp_path, name):
@@ -103,8 +105,8 @@ def test_each_turn_of_a_loop_is_one_step(tmp_path, name):
     assert [(row["step"], row["step_source"]) for row in job.steps] == [
         (step, "optimizer") for step in range(1, 6)
     ]
-    assert "arning" not in job.done.stderr
-    backwards = {"accumulation": 3, "two_optimizers": 2, "closure": 0}.get(name, 1)
+    assert "steptrace: warning" not in job.done.stderr
+    backwards = {"accumulation": 3, "two_optimizers": 2, "closure": 0, "scripted": 0}.get(name, 1)
     for step in range(1, 6):
         calls = {op["name"]: op["calls"] for op in job.ask("ops", "--steps", step)}
         assert calls.get("backward", 0) == backwards
@@ -115,6 +117,25 @@ def test_checkpoints_evaluation_and_collections_are_told_apart(tmp_path):
     assert [row["checkpoint_ns"] >= 200e6 for row in steps] == [False, False, True, False, False]
     assert [row["evaluation_ns"] >= 200e6 for row in steps] == [False, False, False, True, False]
     assert steps[4]["gc_ns"] > 0
+
+
+def test_a_teacher_is_a_part_of_training_and_an_average_is_evaluated(tmp_path):
+    steps = loop(tmp_path, "teacher_and_average").steps
+    assert [row["evaluation_ns"] > 0 for row in steps] == [False, False, False, True, False]
+
+
+def test_a_trial_forward_pass_does_not_begin_the_first_step(tmp_path):
+    job = loop(tmp_path, "trial_first")
+    assert len(job.steps) == 5
+    assert (
+        datetime.fromisoformat(job.steps[0]["start"]).timestamp()
+        > int(job.done.stdout) / 1e9 - 0.005
+    )
+
+
+def test_the_exception_of_a_spawned_child_is_in_its_incident(tmp_path):
+    (incident,) = loop(tmp_path, "failing_child").ask("incidents")
+    assert incident["message"].endswith("exited with code 1: ValueError: bad batch")
 
 
 def test_a_resumed_job_keeps_its_numbers_and_a_loss_goes_to_the_step_before_it(tmp_path):

@@ -1,6 +1,6 @@
 """Marks steps and spans for steptrace. Under `steptrace run`, PyTorch needs none of this.
 
-    with steptrace.step(n):
+    with steptrace.step():
         with steptrace.span("forward"):
             ...
         steptrace.value("loss", loss)
@@ -11,11 +11,12 @@ No call waits for an agent or for a GPU. Inside code that torch.compile traces, 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
-from typing import Literal, SupportsFloat, TypeVar
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Literal, SupportsFloat, SupportsInt, TypeVar
 
-from steptrace import _hooks, _probe, _process
+from steptrace import _hooks, _probe, _process, _profilers
 
 __all__ = [
     "Kind",
@@ -55,7 +56,7 @@ class _Step:
     __slots__ = ("_number",)
 
     def __init__(self, number: int | None) -> None:
-        self._number = _probe.NONE if number is None else number
+        self._number = _probe.NONE if number is None else _step_number(number)
 
     def __enter__(self) -> None:
         _process.at_step_edge()
@@ -63,9 +64,28 @@ class _Step:
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         _process.at_step_edge()
-        _probe.step_end()
+        (_probe.step_end if kind is None else _probe.step_fail)()
 
 
+def _whole(what: str, number: SupportsInt) -> int:
+    """NONE stands for one that cannot be used."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if abs(whole := int(number)) < 2**62:
+            return whole
+    _hooks.warn_once(f"{number!r} is passed over, since it cannot be {what}", what)
+    return _probe.NONE
+
+
+def _step_number(number: int) -> int:
+    global _last_number
+    whole = _whole("a step's number", number)
+    if _probe.NONE < whole < _last_number:
+        _hooks.warn_once("step numbers went back, and reports take steps of one number as one")
+    _last_number = whole
+    return whole
+
+
+_last_number = _probe.NONE
 _spans: dict[str | tuple[str, Kind], _Span] = {}
 
 
@@ -90,16 +110,21 @@ def step(number: int | None = None) -> AbstractContextManager[None]:
 
 
 def steps(batches: Iterable[_Item]) -> Iterator[_Item]:
-    """Make each turn of a loop a step, and the wait for its item input wait."""
+    """Make each turn of a loop a step, which begins with the wait for its item."""
     iterator = iter(batches)
     while True:
+        _process.at_step_edge()
+        _probe.step_begin(_probe.NONE)
         with span("next batch", "input"):
             try:
                 item = next(iterator)
             except StopIteration:
-                return
-        with step():
+                return _probe.step_cancel()
+        try:
             yield item
+        finally:
+            _process.at_step_edge()
+            _probe.step_end()
 
 
 def mark_step() -> None:
@@ -114,7 +139,7 @@ def set_step(number: int) -> None:
     if not _hooks.compiling():
         for hook in _process.before_numbering:
             hook()
-        _probe.set_step(number)
+        _probe.set_step(_step_number(number))
 
 
 def value(name: str, number: SupportsFloat) -> None:
@@ -126,7 +151,10 @@ def value(name: str, number: SupportsFloat) -> None:
 def count(name: str, amount: SupportsFloat = 1) -> None:
     """Add to a count such as tokens, which gives throughput."""
     if not _hooks.compiling() and (plain := _plain(name, amount)) is not None:
-        _probe.count(_probe.intern(name), plain)
+        if math.isfinite(plain):
+            _probe.count(_probe.intern(name), plain)
+        else:
+            _hooks.warn_once(f"a count of {name} is not recorded, since it is not finite")
 
 
 def _plain(name: str, number: SupportsFloat) -> float | None:
@@ -135,7 +163,7 @@ def _plain(name: str, number: SupportsFloat) -> float | None:
         return None
     try:
         return float(number.detach() if hasattr(number, "detach") else number)
-    except (TypeError, ValueError, RuntimeError):
+    except (TypeError, ValueError, OverflowError, RuntimeError):
         _hooks.warn_once(f"{name} is not recorded, since it is not a number")
         return None
 
@@ -143,8 +171,10 @@ def _plain(name: str, number: SupportsFloat) -> float | None:
 def memory(gpu: int | None, allocated_bytes: int, reserved_bytes: int | None = None) -> None:
     """Record the memory level of a GPU, or for None, of the host."""
     if not _hooks.compiling():
-        reserved = _probe.NONE if reserved_bytes is None else reserved_bytes
-        _probe.memory(-1 if gpu is None else gpu, allocated_bytes, reserved)
+        index = -1 if gpu is None else _whole("a GPU's index", gpu)
+        reserved = _probe.NONE if reserved_bytes is None else _whole("a size", reserved_bytes)
+        if index != _probe.NONE:
+            _probe.memory(index, _whole("a size", allocated_bytes), reserved)
 
 
 def tag(key: str, text: object) -> None:
@@ -162,3 +192,4 @@ def hook_torch() -> None:
         _torch.install()
 
     _hooks.when_imported("torch", install)
+    _profilers.install()

@@ -70,7 +70,15 @@ def patch(owner: Any, name: str, before: Function, after: Function | None = None
     if isinstance(owner, types.ModuleType):
         # Pickle finds a function by these.
         hooked.__module__, hooked.__qualname__ = owner.__name__, name
+    _tell_torchscript(getattr(owner, name), hooked)
     setattr(owner, name, hooked)
+
+
+def _tell_torchscript(original: Function, hooked: Function) -> None:
+    """It knows some functions, such as torch.save, by their identity."""
+    builtins = sys.modules.get("torch.jit._builtins")
+    if builtins is not None and (operator := builtins._find_builtin(original)):
+        builtins._register_builtin(hooked, operator)
 
 
 class _Finder:

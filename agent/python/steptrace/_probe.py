@@ -39,6 +39,8 @@ def _bind(name: str, *arguments: Any, result: Any = None) -> Any:
 now: Callable[[], int] = _bind("now", result=c_int64)
 step_begin: Callable[[int], None] = _bind("step_begin", c_int64)
 step_end: Callable[[], None] = _bind("step_end")
+step_fail: Callable[[], None] = _bind("step_fail")
+step_cancel: Callable[[], None] = _bind("step_cancel")
 step_mark: Callable[[int], None] = _bind("step_mark", c_int64)
 step_infer: Callable[[int], None] = _bind("step_infer", c_int64)
 set_step: Callable[[int], None] = _bind("set_step", c_int64)
@@ -52,6 +54,8 @@ value: Callable[[int, float], None] = _bind("value", c_uint32, c_double)
 count: Callable[[int, float], None] = _bind("count", c_uint32, c_double)
 memory: Callable[[int, int, int], None] = _bind("memory", c_int, c_int64, c_int64)
 set_rank: Callable[[int, int], None] = _bind("set_rank", c_int, c_int)
+yield_gpus: Callable[[], None] = _bind("yield_gpus")
+_gpu: Callable[[int, bytes, bytes, int], None] = _bind("gpu", c_int, c_char_p, c_char_p, c_int64)
 _intern: Callable[[bytes, int], int] = _bind("intern", c_char_p, c_int, result=c_uint32)
 _tag: Callable[[bytes, bytes], None] = _bind("tag", c_char_p, c_char_p)
 _exiting: Callable[[int, bytes | None], None] = _bind("exiting", c_int, c_char_p)
@@ -68,6 +72,10 @@ def intern(text: str, kind: int = OTHER) -> int:
 
 def tag(key: str, text: str) -> None:
     _tag(_encode(key), _encode(text))
+
+
+def gpu(index: int, uuid: str, model: str, memory_bytes: int) -> None:
+    _gpu(index, _encode(uuid), _encode(model), memory_bytes)
 
 
 def exiting(code: int, reason: str | None = None) -> None:

@@ -33,7 +33,6 @@ def start(*, even_if_helper: bool = False) -> bool:
         return False
     recording = True
     os.environ[_TRACED] = str(os.getpid())
-    gc.callbacks.append(_on_collection)
     _hooks.attempt(tag_versions)
     return True
 
@@ -42,9 +41,16 @@ def at_step_edge() -> None:
     global marked
     if not marked:
         marked = start(even_if_helper=True)
-        _hooks.attempt(tag_versions)
+        _hooks.attempt(begin_training)
     for hook in at_edges:
         _hooks.attempt(hook)
+
+
+def begin_training() -> None:
+    """Importing libraries collects much garbage, and that holds up no step."""
+    if _on_collection not in gc.callbacks:
+        gc.callbacks.append(_on_collection)
+    tag_versions()
 
 
 def tag_versions() -> None:
@@ -68,11 +74,27 @@ def _stop() -> None:
     recording = marked = False
 
 
+def _fail(error: BaseException | None) -> None:
+    """The exit code follows, from whatever ends the process."""
+    if error is not None:
+        _probe.exiting(1, ": ".join([type(error).__name__, *str(error).splitlines()[:1]]))
+
+
 def _explain_exit() -> None:
     _stop()
-    # Python keeps an exception that nothing caught. The exit code follows, from the C library.
-    if (error := getattr(sys, "last_value", None)) is not None:
-        _probe.exiting(1, ": ".join([type(error).__name__, *str(error).splitlines()[:1]]))
+    # Python keeps an exception that nothing caught.
+    _fail(getattr(sys, "last_value", None))
+
+
+def _after_child_ran(token: object) -> None:
+    error = sys.exc_info()[1]
+    # torch.multiprocessing catches a child's exception, and exits from the handler.
+    _fail(error.__context__ if isinstance(error, SystemExit) else error)
+
+
+def _hook_children() -> None:
+    base = sys.modules["multiprocessing.process"].BaseProcess
+    _hooks.patch(base, "run", id, _after_child_ran)
 
 
 def _before_exit(status: int) -> None:
@@ -83,3 +105,4 @@ os.register_at_fork(after_in_child=_stop)
 atexit.register(_hooks.attempt, _explain_exit)
 # The children of multiprocessing end with this, which runs no handlers.
 _hooks.patch(os, "_exit", _before_exit)
+_hooks.when_imported("multiprocessing.process", _hook_children)

@@ -7,6 +7,7 @@ kept, and put back into what the program reads, until the program resets them it
 from __future__ import annotations
 
 import functools
+import os
 from typing import Any
 
 import torch
@@ -27,6 +28,13 @@ def _raise_peaks(stats: Stats, earlier: Stats) -> Stats:
             elif before["peak"] > stats[key]["peak"]:
                 stats[key]["peak"] = before["peak"]
     return stats
+
+
+def _describe(device: int) -> None:
+    """Where CUPTI does not, this is what joins the process to what NVML says of its GPU."""
+    gpu = torch.cuda.get_device_properties(device)
+    prefix = "MIG" if "MIG" in gpu.name else "GPU"
+    _probe.gpu(device, f"{prefix}-{gpu.uuid}", gpu.name, gpu.total_memory)
 
 
 class _Sampler:
@@ -70,7 +78,11 @@ class _Sampler:
         scan = self.samples < 3 or self.samples % _SAMPLES_BETWEEN_SCANS == 0 or not self.devices
         self.samples += 1
         devices = range(torch.cuda.device_count()) if scan else self.devices
+        known = self.devices
         self.devices = [device for device in devices if self.sample_device(device)]
+        for device in self.devices:
+            if device not in known and "STEPTRACE_INJECTION" not in os.environ:
+                _describe(device)
 
 
 _sampler = functools.cache(_Sampler)

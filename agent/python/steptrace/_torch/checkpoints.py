@@ -17,6 +17,7 @@ def _patch(module: str, name: str) -> None:
         in_memory = any(isinstance(each, io.BytesIO) for each in (*args, *kwargs.values()))
         if in_memory or not loop.is_free():
             return None
+        loop.end_evaluation()
         return loop.enter(f"{module}.{name}", _probe.CHECKPOINT)
 
     if hasattr(sys.modules[module], name):

@@ -17,6 +17,10 @@ from steptrace._torch.stepping import Stepper
 
 # With an optimizer for each parameter, reading the allocator after each would cost too much.
 _FEW_OPTIMIZERS = 8
+# Where DDP and torch.compile keep the module that they wrap.
+_WRAPPED = "module", "_orig_mod"
+# A batch that is not used within this long was only looked at.
+_PROMPT_NS = 500_000_000
 
 
 class Loop:
@@ -28,13 +32,18 @@ class Loop:
     def reset(self) -> None:
         self.busy = False
         self.thread: int | None = None
-        self.stepper = Stepper(_probe.step_infer)
+        self.stepper = Stepper(self.end_step)
         self.stepping = False
         self.has_gradients = False
         # When the loop last turned to its loader, and whether it has fetched a batch since.
         self.fetch_ns = 0
         self.fetched = True
+        self.fetch_end_ns = 0
+        self.has_trained = False
         self.trained: set[int] = set()
+        # Modules that ran without gradients in this step, and in the last. None before there is one.
+        self.frozen: set[int] = set()
+        self.frozen_before: set[int] | None = None
         self.evaluation_start_ns = self.evaluation_end_ns = 0
 
     def enter(self, text: str, kind: int) -> int:
@@ -47,6 +56,10 @@ class Loop:
         self.busy = False
         _probe.end(name)
 
+    def end_step(self, time_ns: int) -> None:
+        _probe.step_infer(time_ns)
+        self.frozen_before, self.frozen = self.frozen, set()
+
     def is_free(self) -> bool:
         return not self.busy and self.thread in (None, threading.get_ident()) and _process.start()
 
@@ -55,10 +68,16 @@ class Loop:
         self.end_evaluation()
         if not self.stepping and self.stepper.in_use:
             self.stepping = True
-            _process.tag_versions()
+            _process.begin_training()
             _hooks.attempt(allocator.sample)
-            _probe.step_infer(self.fetch_ns or _probe.now())
+            _probe.step_infer(self.work_start_ns())
         self.fetch_ns = 0
+
+    def work_start_ns(self) -> int:
+        now_ns = _probe.now()
+        return (
+            self.fetch_ns if self.fetch_ns and now_ns < self.fetch_end_ns + _PROMPT_NS else now_ns
+        )
 
     def end_evaluation(self) -> None:
         if self.evaluation_start_ns:
@@ -73,6 +92,10 @@ class Loop:
     def before_iter(self, loader: Any) -> int | None:
         if not self.is_free():
             return None
+        if self.stepping and not self.has_trained and not _process.marked:
+            # The forward pass that began the first step was only a trial.
+            self.stepping = False
+            _probe.step_cancel()
         self.fetch_ns, self.fetched = _probe.now(), False
         return self.enter("DataLoader.__iter__", _probe.INPUT)
 
@@ -84,6 +107,16 @@ class Loop:
         self.fetched = True
         return self.enter("DataLoader.__next__", _probe.INPUT)
 
+    def after_next(self, name: int) -> None:
+        self.leave(name)
+        self.fetch_end_ns = _probe.now()
+
+    def is_evaluated(self, module: int) -> bool:
+        """A frozen part of training, such as a teacher, is not trained and runs in every step."""
+        self.frozen.add(module)
+        now_and_then = self.frozen_before is not None and module not in self.frozen_before
+        return module in self.trained or now_and_then
+
     def before_forward(self, module: Any) -> int | None:
         if not self.is_free():
             return None
@@ -92,9 +125,11 @@ class Loop:
             inner = module
             while inner is not None and inner.training and id(inner) not in self.trained:
                 self.trained.add(id(inner))
-                inner = inner._modules.get("module", inner._modules.get("_orig_mod"))
-        elif not module.training and id(module) in self.trained:
-            self.evaluation_start_ns = self.evaluation_start_ns or self.fetch_ns or _probe.now()
+                inner = next(
+                    (part for key, part in inner._modules.items() if key in _WRAPPED), None
+                )
+        elif not module.training and self.is_evaluated(id(module)):
+            self.evaluation_start_ns = self.evaluation_start_ns or self.work_start_ns()
             return self.enter("evaluation#" + type(module).__name__, _probe.EVALUATION)
         return self.enter("forward#" + type(module).__name__, _probe.FORWARD)
 
@@ -108,7 +143,7 @@ class Loop:
             return None
         self.thread = threading.get_ident()
         self.train()
-        self.has_gradients = True
+        self.has_gradients = self.has_trained = True
         return self.enter("backward", _probe.BACKWARD)
 
     def before_init(self, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -147,7 +182,7 @@ class Loop:
             self.stepped(id(optimizer))
 
     def stepped(self, optimizer: int) -> None:
-        self.has_gradients = False
+        self.has_gradients, self.has_trained = False, True
         in_use = self.stepper.in_use
         if len(in_use) <= _FEW_OPTIMIZERS or self.stepper.is_last(optimizer):
             _hooks.attempt(allocator.sample)
@@ -167,7 +202,7 @@ def hook_process() -> None:
 def hook_loader() -> None:
     loaders = torch.utils.data.dataloader
     _hooks.patch(loaders.DataLoader, "__iter__", loop.before_iter, loop.leave)
-    _hooks.patch(loaders._BaseDataLoaderIter, "__next__", loop.before_next, loop.leave)
+    _hooks.patch(loaders._BaseDataLoaderIter, "__next__", loop.before_next, loop.after_next)
 
 
 def hook_forward() -> None:
