@@ -219,6 +219,8 @@ absl::Status ProbedProcess::Pump(bool connected, bool flush, GpuMonitor& monitor
       SaveProgress();
     RETURN_IF_ERROR(capture_.MoveTo(spool));
     SaveProgress();
+    // The pages stay the process's. This only keeps all the node's rings from counting as ours.
+    madvise(memory_->records.data(), sizeof memory_->records, MADV_DONTNEED);
   }
   reader_.Release(capture_.progress().sent().tail());
   finished_ = explained_;

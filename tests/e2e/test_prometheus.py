@@ -10,7 +10,8 @@ import urllib.parse
 import pytest
 
 from tests.e2e.traces import peak_bytes, step_us, trace, write
-from tests.support.processes import ROOT, eventually, fetch, run
+from tests.gpu import tape
+from tests.support.processes import BUILD, ENVIRONMENT, ROOT, STEPTRACE, eventually, fetch, run
 
 STEPS = range(1, 41)
 
@@ -92,6 +93,27 @@ def test_every_metric_is_clean_and_documented(cluster):
     run("simulate", "--steps", 2, "--job", 'odd "name" \\ é', "--collector", collector.address)
     log = write(cluster.folder / "a.log", b"loss = 0.5, step = 1\n")
     run("import", log, "--collector", collector.address)
+    run("run", "--collector", collector.address, BUILD / "tests/train")
+    if not tape.PLAYER.exists():
+        pytest.skip("built without NVIDIA's headers, so some metrics cannot be made")
+    work = [
+        ("inject",),
+        ("device", 0, 1, 1),
+        ("origin", 0),
+        ("begin",),
+        ("kernel", 0, 1, 0, 7, 1, "k"),
+    ]
+    command = STEPTRACE, "run", "--collector", collector.address, tape.PLAYER
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, env=ENVIRONMENT | tape.WITH_NVML, text=True
+    ) as job:
+        print(tape.text_of(work), end="", file=job.stdin)
+
+        def sampled():
+            print("begin", file=job.stdin, flush=True)
+            return "throttled" in collector.metrics()
+
+        eventually(sampled, "a sample of the GPU")
     page = collector.metrics()
     assert promtool_complaints(page) == (0, "")
     assert 'steptrace_job_simulated{training_job="odd \\"name\\" \\\\ é"} 1\n' in page

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
@@ -13,6 +14,7 @@ PLAYER = STAND_INS / "player"
 WITH_NVML = {"LD_LIBRARY_PATH": str(STAND_INS / "current")}
 MS = 1_000_000
 
+_RECORDED = re.compile("Launch|Memcpy|Memset|Malloc|Free|Synchronize|WaitEvent")
 Line = tuple[object, ...]
 
 
@@ -47,9 +49,11 @@ def _events(trace: Path) -> Iterator[tuple[int, int, int, str, tuple[object, ...
 def replay(trace: Path, lead_ns: int, rate: int | None = None, seconds: int = 0) -> list[Line]:
     """A Kineto trace's steps, calls and work, each played `lead_ns` before it is launched.
 
-    With a `rate`, time is scaled to give that many events a second, and the trace is repeated.
+    With a `rate`, time is scaled to give that many recorded events a second, and the trace is repeated.
     """
     events = sorted(_events(trace), key=lambda event: event[0])
+    if rate:
+        events = [each for each in events if each[3] != "call" or _RECORDED.search(str(each[4]))]
     first, last = min(event[1] for event in events), max(event[2] for event in events)
     scale = len(events) / rate * 1e9 / (last - first) if rate else 1
     lines: list[Line] = [("inject",), ("origin", lead_ns)]

@@ -16,7 +16,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 torch.set_num_threads(1)
 layer = nn.TransformerEncoderLayer(64, 4, 256, batch_first=True)
 model = nn.TransformerEncoder(layer, 12, enable_nested_tensor=False)
-batches = iter(DataLoader(TensorDataset(torch.randn(8192, 48, 64)), 8))
+batches = iter(DataLoader(TensorDataset(torch.randn(8008, 48, 64)), 8))
 places = [
     *((nn.Module, "__call__"), (torch.autograd, "backward"), (_BaseDataLoaderIter, "__next__")),
     *((torch.optim.AdamW, "step"), (torch.optim.Optimizer, "zero_grad")),
@@ -24,6 +24,7 @@ places = [
 steptrace.hook_torch()
 optimizer = torch.optim.AdamW(model.parameters())
 hooked = [getattr(*place) for place in places]
+model(next(batches)[0])
 callbacks = list(gc.callbacks)
 
 
@@ -38,7 +39,7 @@ def step(traced):
     return time.process_time() - start
 
 
-rounds = [[step(traced) for traced in (False, True, True, False)] for _ in range(110)][10:]
+rounds = [[step(traced) for traced in (False, True, True, False)] for _ in range(250)][10:]
 print(
     statistics.median(a for a, *_ in rounds),
     statistics.median((b + c) / (a + d) for a, b, c, d in rounds),

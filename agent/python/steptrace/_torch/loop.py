@@ -41,7 +41,7 @@ class Loop:
         self.fetch_end_ns = 0
         self.has_trained = False
         self.trained: set[int] = set()
-        # Modules that ran without gradients in this step, and in the last. None before there is one.
+        # Modules that ran without gradients in this step, and in the last if there was one.
         self.frozen: set[int] = set()
         self.frozen_before: set[int] | None = None
         self.evaluation_start_ns = self.evaluation_end_ns = 0
