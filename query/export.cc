@@ -30,7 +30,7 @@ absl::StatusOr<Selections> Select(const JobView& view, bool align) {
     ASSIGN_OR_RETURN(const pb::StepDetails details, align ? OpenDetails(run) : pb::StepDetails());
     for (int position = 0; position < run.steps_size(); ++position) {
       const pb::Step& step = run.steps(position);
-      if (!view.Passes(capture, step)) continue;
+      if (!view.Passes(capture, step) || step.summary_only()) continue;
       Selection& selection = selections[&capture];
       selection.times.push_back(
           {step.start_ns() - std::max(step.lead_ns(), step.gap_ns()), EndNs(step)});
@@ -143,8 +143,11 @@ absl::Status AnswerExport(const Snapshot& store, const pb::ExportRequest& reques
   ASSIGN_OR_RETURN(const JobView view, JobView::Open(store, request.job(), request.filter()));
   ASSIGN_OR_RETURN(Selections selections, Select(view, request.align()));
   if (selections.empty()) {
-    return Error(Code::kNotFound, "{} has no traced step{}", request.job(),
-                 view.filtered() ? " that matches" : ", and logs have no events to export");
+    return Error(
+        Code::kNotFound, "{} has no traced step{}", request.job(),
+        view.filtered()
+            ? " that matches. Of a job run with --detail sampled, only some steps have events"
+            : ", and logs have no events to export");
   }
   ASSIGN_OR_RETURN(std::vector<ExportPart> parts, DivideIntoParts(view, selections));
   if (request.align()) RETURN_IF_ERROR(Align(selections, parts));

@@ -30,7 +30,7 @@ constexpr auto kFlaws = std::to_array<FlawInfo>({
      "the step outlasted what an agent holds, so its figures lack its earlier events"},
     {pb::FLAW_STEP_UNFINISHED, "step_unfinished", true, "the step was cut short by a failure"},
     {pb::FLAW_DEVICE_WORK_MISSING, "device_work_missing", true,
-     "some GPU work that the step launched has not ended, or its record never came"},
+     "the records of the step's GPU work have not come: it, or work soon after it, has not ended"},
     {pb::FLAW_NO_DEVICE_DATA, "no_device_data", false,
      "the GPU was not traced, so the step has only the host's figures"},
 });

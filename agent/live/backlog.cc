@@ -26,9 +26,14 @@ constexpr size_t kMostCarried = 512;
 
 Interval TimesOf(const Event& event) { return {event.start_ns, event.end_ns}; }
 
+pb::StepSource SourceOf(const Event& step) {
+  return (step.flags & ring::kInferred) != 0 ? pb::STEP_SOURCE_OPTIMIZER : pb::STEP_SOURCE_MARKER;
+}
+
 // Work goes with its launch. Without one, it goes with the window that it starts in.
 bool IsBefore(const HeldEvent& held, int64_t host_ns, int64_t work_ns,
               const absl::flat_hash_map<int64_t, int64_t>& launches) {
+  if (held.event.type == Type::kGpuSample) return held.key_ns < work_ns;
   if (held.event.type != Type::kWork) return held.key_ns < host_ns;
   const auto launch = launches.find(held.event.a);
   return launch != launches.end() ? launch->second < host_ns : held.key_ns < work_ns;
@@ -180,11 +185,29 @@ void Backlog::FlagLosses(const Launches& launches, Cut& cut) const {
   }
 }
 
+// It has the host's figures, and none of the GPU's, since it is not known which work is missing.
+std::optional<Stretch> Backlog::TakeOverdue(const Moment& moment) {
+  const size_t at = sent_.overdue();
+  if (at >= steps_.size() || moment.now_ns < steps_[at].event.end_ns + kOverdueNs)
+    return std::nullopt;
+  const Event& step = steps_[at].event;
+  Stretch stretch = {.provisional_place = static_cast<uint32_t>(at)};
+  stretch.cut.source = SourceOf(step);
+  AddFlaw(pb::FLAW_DEVICE_WORK_MISSING, 1,
+          stretch.cut.steps.emplace_back(StepBounds{step.a, TimesOf(step)}).flaws);
+  for (const HeldEvent& held : events_) {
+    if (held.event.type != Type::kWork && TimesOf(step).Holds(held.key_ns))
+      stretch.events.push_back(held);
+  }
+  sent_.set_overdue(sent_.overdue() + 1);
+  return stretch;
+}
+
 std::optional<Stretch> Backlog::TakeSteps(const Moment& moment) {
   // A stretch has one source, and no step is missing from it. A revision keeps its steps.
   const Event first = steps_.front().event;
   size_t count = 1;
-  while (count < steps_.size() && sent_.revision() == 0 &&
+  while (count < steps_.size() && sent_.overdue() == 0 &&
          steps_[count].event.flags == first.flags &&
          steps_[count].event.b == steps_[count - 1].event.b + 1) {
     ++count;
@@ -196,18 +219,13 @@ std::optional<Stretch> Backlog::TakeSteps(const Moment& moment) {
   }
   const Launches launches = FindLaunches();
   const std::vector<Arrivals> arrivals = FindArrivals(count, moment, launches);
-  Stretch stretch = {.revision = sent_.revision()};
+  Stretch stretch = {.revision = sent_.overdue() > 0};
   if (!forced && moment.device_stop_ns == 0)
     count = std::ranges::find(arrivals, false, &Arrivals::complete) - arrivals.begin();
-  if (count == 0) {
-    if (sent_.revision() > 0 || moment.now_ns < first.end_ns + kOverdueNs) return std::nullopt;
-    stretch.provisional = true;
-    count = 1;
-  }
+  if (count == 0) return TakeOverdue(moment);
 
   Cut& cut = stretch.cut;
-  cut.source =
-      (first.flags & ring::kInferred) != 0 ? pb::STEP_SOURCE_OPTIMIZER : pb::STEP_SOURCE_MARKER;
+  cut.source = SourceOf(first);
   if (sent_.ordinal() > 0 && first.b == sent_.ordinal() + 1)
     cut.previous = {.marker = {0, sent_.marker_end_ns()}, .window = {0, sent_.window_end_ns()}};
   uint64_t dropped = sent_.dropped();
@@ -234,8 +252,7 @@ std::optional<Stretch> Backlog::TakeSteps(const Moment& moment) {
   const Event last = steps_[count - 1].event;
   const int64_t host_ns = std::max(sent_.host_ns(), last.end_ns);
   Fill(host_ns, std::max(host_ns, arrivals[count - 1].window_end_ns), launches, stretch);
-  sent_.set_revision(stretch.provisional);
-  if (stretch.provisional) return stretch;
+  sent_.set_overdue(sent_.overdue() - stretch.revision);
 
   const auto end = steps_.begin() + static_cast<ptrdiff_t>(count);
   stretch.events.insert(stretch.events.end(), steps_.begin(), end);
@@ -306,7 +323,6 @@ void Backlog::Fill(int64_t host_ns, int64_t work_ns, const Launches& launches, S
     if (!before && held.event.type == Type::kWork && held.key_ns < work_ns)
       stretch.neighbours.push_back(held.event);
   }
-  if (stretch.provisional) return;
   events_ = std::move(later);
   sent_.set_host_ns(host_ns);
 }
@@ -345,9 +361,9 @@ std::optional<Stretch> Backlog::Take(const Moment& moment, uint64_t position) {
   std::optional<Stretch> stretch = !steps_.empty()    ? TakeSteps(moment)
                                    : !events_.empty() ? TakeWindows(moment)
                                                       : std::nullopt;
-  if (stretch && !stretch->provisional) Carry(*stretch);
+  if (stretch && !stretch->provisional_place) Carry(*stretch);
   // Events that came late are before the times in `sent_`, so `read` may move only with those.
-  if (stretch ? !stretch->provisional : events_.empty()) sent_.set_read(position);
+  if (stretch ? !stretch->provisional_place : events_.empty()) sent_.set_read(position);
   sent_.set_tail(std::min(events_.empty() ? position : events_.front().position,
                           steps_.empty() ? position : steps_.front().position));
   return stretch;

@@ -43,8 +43,9 @@ struct Stretch {
   std::vector<HeldEvent> events;
   // Events of other stretches that bear on this one.
   std::vector<ring::Event> neighbours;
-  // Its one step is overdue, and will be taken again with a higher revision.
-  bool provisional = false;
+  // Set if its one step is overdue, and will be taken again with a higher revision: how many such
+  // steps come before it.
+  std::optional<uint32_t> provisional_place;
   uint32_t revision = 0;
 };
 
@@ -96,6 +97,7 @@ class Backlog {
                                      const Launches& launches) const;
   void FlagLosses(const Launches& launches, Cut& cut) const;
   std::optional<Stretch> TakeSteps(const Moment& moment);
+  std::optional<Stretch> TakeOverdue(const Moment& moment);
   std::optional<Stretch> TakeWindows(const Moment& moment);
   void Fill(int64_t host_ns, int64_t work_ns, const Launches& launches, Stretch& stretch);
   void Carry(const Stretch& stretch);

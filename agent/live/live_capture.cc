@@ -120,19 +120,19 @@ void LiveCapture::Encode(Stretch stretch, bool with_events, CaptureRecords& reco
   AddReadings(stretch, cut, names_, summaries.steps);
   AddGpuSamples(stretch, summaries.steps);
   const std::optional<IntervalSet> kept =
-      stretch.provisional ? std::nullopt : Sample(summaries.steps);
+      stretch.provisional_place ? std::nullopt : Sample(summaries.steps);
   for (pb::Step& step : summaries.steps) {
     if (CountOf(pb::FLAW_NO_DEVICE_DATA, step.flaws()) == 0) continue;
     for (pb::DeviceFigures& device : *step.mutable_devices()) device.clear_work();
   }
-  uint32_t index = progress_.run();
+  uint32_t index = progress_.run() + stretch.provisional_place.value_or(0);
   for (pb::StepRun& run : PackStepRuns(table, cut, std::move(summaries), shapes_->refs(),
                                        EncodeOptions().steps_per_run)) {
     run.set_index(index++);
     run.set_revision(stretch.revision);
     records.runs.push_back(std::move(run));
   }
-  if (stretch.provisional) return;
+  if (stretch.provisional_place) return;
   progress_.set_run(index);
   for (const HeldEvent& held : stretch.events) {
     if (held.event.type == ring::Type::kLost) AddFlaw(FlawOf(held.event), held.event.b, cut.flaws);

@@ -160,6 +160,8 @@ void ProbedProcess::AddOpenStep(const Moment& moment) {
 }
 
 bool ProbedProcess::ExplainEnd(const Moment& moment) {
+  // The error that killed it may have yet to come from the driver.
+  if (gpus_.sampled() && Clock::now() < *disconnected_ + 600ms) return false;
   std::optional<int> status = peer_.WaitStatus();
   if (!status && header_.exiting != 0) status = W_EXITCODE(header_.exit_code & 0xff, 0);
   // Giving back a GPU can take seconds. A process that runs on after that has become another

@@ -20,6 +20,10 @@ class ProcessGpus {
       gpus_[last_noted_ = event.gpu].used = true;
   }
 
+  bool sampled() const {
+    return std::ranges::any_of(gpus_, [](const auto& gpu) { return gpu.second.samples > 0; });
+  }
+
   // Adds their new samples and errors to the capture.
   void Report(GpuMonitor& monitor, int64_t now_ns, uint64_t position, std::optional<int64_t> step,
               LiveCapture& capture);

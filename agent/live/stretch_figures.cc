@@ -39,9 +39,26 @@ void AddSample(const ring::Event& sample, pb::DeviceFigures& device) {
 }  // namespace
 
 void JoinCollectives(std::vector<HeldEvent>& events) {
+  std::vector<const ring::Event*> outer_calls;
+  for (const HeldEvent& held : events) {
+    const ring::Event& event = held.event;
+    if (event.type == ring::Type::kSpan &&
+        ring::KindOf(event.name) == ring::Kind::kCollectiveCall &&
+        (event.flags & ring::kAfterLaunch) == 0)
+      outer_calls.push_back(&event);
+  }
+  std::ranges::sort(outer_calls, {}, &ring::Event::start_ns);
+  // NCCL sees an all-to-all as sends and receives, so there the program's own call says more.
+  const auto is_a_part = [&](const ring::Event& call) {
+    const auto after =
+        std::ranges::upper_bound(outer_calls, call.start_ns, {}, &ring::Event::start_ns);
+    return call.a == ring::kNone && after != outer_calls.begin() &&
+           after[-1]->track == call.track && after[-1]->end_ns >= call.end_ns;
+  };
   std::vector<ring::Event*> calls;
   for (HeldEvent& held : events) {
-    if (held.event.type == ring::Type::kSpan && (held.event.flags & ring::kAfterLaunch) != 0)
+    if (held.event.type == ring::Type::kSpan && (held.event.flags & ring::kAfterLaunch) != 0 &&
+        !is_a_part(held.event))
       calls.push_back(&held.event);
   }
   if (calls.empty()) return;
@@ -107,10 +124,10 @@ void AddGpuSamples(const Stretch& stretch, std::vector<pb::Step>& steps) {
   for (auto& [gpu, samples] : of_gpu) {
     std::ranges::stable_sort(samples, {}, &ring::Event::start_ns);
     for (pb::Step& step : steps) {
-      const int64_t start_ns = step.start_ns() - step.lead_ns();
+      const int64_t start_ns = step.start_ns();
       auto sample = std::ranges::lower_bound(samples, start_ns, {}, &ring::Event::start_ns);
       if (sample != samples.begin() && sample[-1]->start_ns > start_ns - kSampleReachNs) --sample;
-      for (; sample != samples.end() && (*sample)->start_ns < start_ns + step.host_ns(); ++sample)
+      for (; sample != samples.end() && (*sample)->start_ns < EndNs(step); ++sample)
         AddSample(**sample, FiguresOf(gpu, step));
     }
   }

@@ -17,7 +17,7 @@ void JoinCollectives(std::vector<HeldEvent>& events);
 void AddReadings(const Stretch& stretch, const Cut& cut, const NameSource& names,
                  std::vector<pb::Step>& steps);
 
-// As for any memory level, a step has the samples in its marker and the last one before.
+// A step has the samples in its window and the last one before.
 void AddGpuSamples(const Stretch& stretch, std::vector<pb::Step>& steps);
 
 }  // namespace steptrace

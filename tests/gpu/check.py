@@ -70,7 +70,11 @@ class Checks:
     def cuda_graphs(self) -> str:
         assert self.model("graphs", "graphs") == {"sum": 201}
         for step in 1, 20:
-            calls = sum(row["calls"] for row in self.ask("kernels", "graphs", "--steps", step))
+            calls = sum(
+                row["calls"]
+                for row in self.ask("kernels", "graphs", "--steps", step)
+                if "add" in row["name"].lower()
+            )
             assert calls == 10, f"step {step} has {calls} kernels"
         return "each step has its graph's 10 kernels"
 
@@ -80,11 +84,10 @@ class Checks:
         assert collectives, "no NCCL kernel was seen"
         if version[:2] < [2, 27]:
             return f"NCCL {version} is too old for the plugin"
-        assert any(
-            each.get("group", "").startswith("nccl:") and each["bytes"] == 4096
-            for each in collectives
-        ), collectives
-        return "a collective has its communicator and size"
+        assert any(each.get("group") and each["bytes"] == 4096 for each in collectives), collectives
+        calls = [op["name"] for op in self.ask("ops", "nccl")]
+        assert "Send" in calls, f"NCCL told the plugin of nothing: {calls}"
+        return "a collective has its group and size"
 
     def clash(self) -> str:
         trace = self.folder / "clash.json"

@@ -73,7 +73,7 @@ def nccl() -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         dist.init_process_group("nccl", f"file://{folder}/meet", rank=0, world_size=1)
         step, (sent, received) = make_step(ddp=True), torch.ones(2, 1024, device="cuda")
-        repeat(lambda: (dist.all_to_all_single(received, sent), step()), STEPS)
+        repeat(lambda: (dist.all_to_all([received], [sent]), step()), STEPS)
         dist.destroy_process_group()
     return {"version": torch.cuda.nccl.version()}
 

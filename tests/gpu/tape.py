@@ -49,7 +49,7 @@ def _events(trace: Path) -> Iterator[tuple[int, int, int, str, tuple[object, ...
 def replay(trace: Path, lead_ns: int, rate: int | None = None, seconds: int = 0) -> list[Line]:
     """A Kineto trace's steps, calls and work, each played `lead_ns` before it is launched.
 
-    With a `rate`, time is scaled to give that many recorded events a second, and the trace is repeated.
+    With a `rate`, it is repeated, and time is scaled to give that many recorded events a second.
     """
     events = sorted(_events(trace), key=lambda event: event[0])
     if rate:

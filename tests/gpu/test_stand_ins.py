@@ -33,6 +33,10 @@ def step(number, work=None):
     return [launch, *work, ("step", start, start + 100 * MS, number)]
 
 
+def never_idle(number):
+    return [("kernel", (number - 1) * 100 * MS, number * 100 * MS, 0, 7, number, "gemm")]
+
+
 def steps(first, last):
     return [line for number in range(first, last + 1) for line in step(number)]
 
@@ -140,11 +144,27 @@ def test_untimed_and_dropped_records_are_counted_apart_and_mark_their_steps(tmp_
 
 
 def test_a_hung_kernel_makes_its_step_partial_until_it_ends(running):
-    running.play([*START, *step(1, [("kernel", 10 * MS, 10_000 * MS, 0, 7, 1, "stuck")])])
-    (row,) = eventually(running.steps, "the step")
-    assert (row["partial"], row["notes"][0].split(":")[0]) == (True, "device_work_missing")
-    (row,) = eventually(lambda: [row for row in running.steps() if not row["partial"]], "its end")
-    assert row["duration_ns"] == 10_000 * MS
+    stuck = [("kernel", 110 * MS, 10_100 * MS, 0, 7, 2, "stuck")]
+    running.play([*START, *step(1), *step(2, stuck)])
+    rows = eventually(lambda: len(found := running.steps()) == 2 and found, "both steps")
+    assert (rows[1]["partial"], rows[1]["notes"][0].split(":")[0]) == (True, "device_work_missing")
+    eventually(lambda: not any(row["partial"] for row in running.steps()), "its end")
+    assert [row["duration_ns"] for row in running.steps()] == [100 * MS, 10_000 * MS]
+    assert [row["calls"] for row in running.collector.ask("kernels", "j")] == [1, 1]
+
+
+def test_a_few_records_are_not_held_until_a_buffer_is_full(running):
+    running.play([("declare", "cudaLaunchKernel"), *START])
+    for number in range(1, 41):
+        running.play([("wait", (number - 3) * 100 * MS), *step(number, never_idle(number))])
+    running.play(step(41, [("kernel", 4100 * MS, 3600_000 * MS, 0, 7, 41, "stuck")]))
+    eventually(lambda: any(not row["partial"] for row in running.steps()), "a whole step")
+
+
+def test_giving_way_to_a_profiler_costs_only_the_step_that_is_still_running(tmp_path):
+    late = [("kernel", 210 * MS, 3600_000 * MS, 0, 7, 3, "late")]
+    job = Played(tmp_path, [*START, *steps(1, 2), *step(3, late), ("wait", 400 * MS), ("yield",)])
+    assert (job.busy()[:2], job.notes()) == ([50 * MS] * 2, [[], [], ["event_untimed"]])
 
 
 def test_a_kernel_that_never_ends_does_not_hold_up_the_exit(tmp_path):
@@ -307,6 +327,10 @@ def test_sampled_keeps_every_summary_and_the_events_of_some_steps(tmp_path):
         event["args"]["correlation"] for event in job.events() if event.get("cat") == "kernel"
     ]
     assert sorted(kernels) == kept
+    assert (
+        "only some steps"
+        in run("export", "j", "--steps", 3, "--data", job.store, "-o", "-", expect=1).stderr
+    )
 
 
 def test_steps_does_not_touch_cupti(tmp_path):

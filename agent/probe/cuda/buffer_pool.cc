@@ -32,6 +32,13 @@ std::span<uint8_t> BufferPool::Lend(int64_t now_ns) {
   return scratch_;
 }
 
+size_t BufferPool::MostRecords() {
+  constexpr size_t kUsualRecordBytes = 128;
+  const size_t records =
+      std::max(size_ / kUsualRecordBytes, size_t{16} << std::min<size_t>(loans_++ / 2, 8));
+  return records * kUsualRecordBytes < kSmallest ? records : 0;
+}
+
 int64_t BufferPool::LentNs(const uint8_t* buffer) const {
   for (const Slot& slot : slots_) {
     if (slot.memory == buffer) return slot.lent_ns;

@@ -22,6 +22,9 @@ class BufferPool {
 
   // Never empty, because some versions of CUPTI crash on that.
   std::span<uint8_t> Lend(int64_t now_ns);
+  // How many records the next may hold, or zero for as many as fit. Even the smallest buffer takes
+  // seconds to fill with long kernels.
+  size_t MostRecords();
   // When the buffer was lent, or zero for one whose records cannot be read.
   int64_t LentNs(const uint8_t* buffer) const;
   bool IsScratch(const uint8_t* buffer) const { return buffer == scratch_.data(); }
@@ -31,7 +34,10 @@ class BufferPool {
   Loans Outstanding() const;
   // A buffer comes back only when it is full, if the GPU is never idle. So their size follows how
   // much is written between flushes.
-  void SetSize(size_t bytes) { size_ = bytes; }
+  void SetSize(size_t bytes) {
+    size_ = bytes;
+    loans_ = 0;
+  }
 
  private:
   struct Slot {
@@ -42,6 +48,8 @@ class BufferPool {
 
   std::array<Slot, 256> slots_;
   std::atomic<size_t> size_ = 0;
+  // Since the size was set.
+  std::atomic<size_t> loans_ = 0;
   alignas(8) std::array<uint8_t, size_t{64} << 10> scratch_;
 };
 

@@ -64,17 +64,14 @@ class Capture {
   void Stop(const char* reason) {
     // Any call into CUPTI can hang a forked child.
     if (getpid() != pid_) return;
-    const std::unique_lock lock(mutex_, std::chrono::seconds(2));
+    const std::unique_lock lock(mutex_, std::chrono::seconds(reason == nullptr ? 2 : 30));
     if (!lock || over_) return;
-    if (reason == nullptr) {
-      Flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-      Sync(NowNs());
-      over_ = true;
-      return;
-    }
-    const int64_t start_ns = NowNs();
-    Flush(0);
-    Sync(std::min(start_ns, pool_.Outstanding().oldest_ns));
+    // Work that has not ended comes with no times, and so marks its own step alone.
+    if (reason != nullptr) Switch(false);
+    Flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    Sync(NowNs());
+    over_ = true;
+    if (reason == nullptr) return;
     GiveUp(reason);
     Leave();
   }
@@ -85,7 +82,7 @@ class Capture {
     const std::span<uint8_t> lent = capture->pool_.Lend(NowNs());
     *buffer = lent.data();
     *size = lent.size();
-    *most_records = 0;
+    *most_records = capture->pool_.MostRecords();
     ++capture->exchanges_;
   }
 
@@ -184,6 +181,7 @@ class Capture {
     const size_t heard = launches_heard_;
     if (!Flush(0)) {
       GiveUp("CUPTI failed");
+      Leave();
       return false;
     }
     pool_.SetSize(delivered_bytes_.exchange(0) / 2);

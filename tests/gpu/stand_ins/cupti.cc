@@ -32,6 +32,7 @@ struct Buffer {
   uint8_t* memory = nullptr;
   size_t size = 0;
   size_t used = 0;
+  size_t most_records = 0;
   int lane = 0;
   // The records that are not finished at once, and when they are.
   std::deque<std::pair<CUpti_Activity*, uint64_t>> finishes;
@@ -98,11 +99,11 @@ void Emit(int lane, const void* record, size_t size, uint64_t finish_ns) {
   if (!state.kinds.contains(call->kind) && !is_chosen_call) return;
   size = std::min(size, SizeOf(call->kind));
   auto buffer = std::ranges::find(state.buffers, lane, &Buffer::lane);
-  if (buffer == state.buffers.end() || buffer->used + size > buffer->size) {
+  if (buffer == state.buffers.end() || buffer->used + size > buffer->size ||
+      buffer->finishes.size() == buffer->most_records) {
     buffer = state.buffers.emplace(state.buffers.begin());
     buffer->lane = lane;
-    size_t most_records = 0;
-    state.request(&buffer->memory, &buffer->size, &most_records);
+    state.request(&buffer->memory, &buffer->size, &buffer->most_records);
     if (buffer->size < size || reinterpret_cast<uintptr_t>(buffer->memory) % 8 != 0) std::abort();
   }
   void* place =

@@ -7,7 +7,6 @@ kept, and put back into what the program reads, until the program resets them it
 from __future__ import annotations
 
 import functools
-import os
 from typing import Any
 
 import torch
@@ -31,7 +30,7 @@ def _raise_peaks(stats: Stats, earlier: Stats) -> Stats:
 
 
 def _describe(device: int) -> None:
-    """Where CUPTI does not, this is what joins the process to what NVML says of its GPU."""
+    """This joins the process to what NVML says of its GPU, with CUPTI or without."""
     gpu = torch.cuda.get_device_properties(device)
     prefix = "MIG" if "MIG" in gpu.name else "GPU"
     _probe.gpu(device, f"{prefix}-{gpu.uuid}", gpu.name, gpu.total_memory)
@@ -81,8 +80,8 @@ class _Sampler:
         known = self.devices
         self.devices = [device for device in devices if self.sample_device(device)]
         for device in self.devices:
-            if device not in known and "STEPTRACE_INJECTION" not in os.environ:
-                _describe(device)
+            if device not in known:
+                _hooks.attempt(_describe, device)
 
 
 _sampler = functools.cache(_Sampler)
