@@ -40,7 +40,8 @@ add_library(steptrace_agent STATIC
   logs/log_line.cc
   logs/log_reader.cc
   logs/log_rules.cc
-  simulator.cc
+  simulation/schedule.cc
+  simulation/simulator.cc
   spool.cc
   uplink.cc
   watcher.cc)

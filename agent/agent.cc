@@ -76,6 +76,8 @@ absl::Status Agent::ListenForProbes() {
 
 // The sender may be waiting in the uplink.
 Agent::~Agent() {
+  // Otherwise the ranks of its last heartbeat would seem to have lost their agent.
+  if (uplink_ && probes_) uplink_->Beat();
   if (uplink_) uplink_->Stop();
 }
 

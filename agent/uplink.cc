@@ -14,7 +14,6 @@ using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
 constexpr size_t kRequestBytes = size_t{256} << 10;
-constexpr auto kHeartbeatPeriod = 5s;
 
 // gRPC makes headway on a connection only while some thread waits for it.
 void AwaitConnection(grpc::Channel& channel, const std::stop_token& stop) {
@@ -50,8 +49,10 @@ class Uplink::Session {
   bool NextRequest(const std::stop_token& stop, pb::UploadRequest& request) {
     std::unique_lock lock(uplink_.mutex_);
     const auto& pending = uplink_.pending_;
-    uplink_.changed_.wait_until(lock, stop, next_heartbeat_,
-                                [&] { return broken_ || sent_ < pending.size(); });
+    uplink_.changed_.wait_until(lock, stop, next_heartbeat_, [&] {
+      return broken_ || uplink_.beat_wanted_ || sent_ < pending.size();
+    });
+    if (std::exchange(uplink_.beat_wanted_, false)) next_heartbeat_ = {};
     if (sent_ < pending.size()) {
       uplink_.changed_.wait_for(lock, stop, uplink_.options_.gather, [&] {
         return broken_ ||
@@ -65,8 +66,9 @@ class Uplink::Session {
     }
     lock.unlock();
     if (Clock::now() >= next_heartbeat_) {
-      next_heartbeat_ = Clock::now() + kHeartbeatPeriod;
       if (uplink_.options_.heartbeat) *request.mutable_heartbeat() = uplink_.options_.heartbeat();
+      // How soon a stall is seen depends on this.
+      next_heartbeat_ = Clock::now() + (request.heartbeat().ranks().empty() ? 4s : 2s);
     }
     return true;
   }
@@ -160,6 +162,14 @@ absl::Status Uplink::Drain() {
   const auto drained = [&] { return last_answer_ && pending_.empty(); };
   changed_.wait(lock, [&] { return !failure_.ok() || drained(); });
   return drained() ? absl::OkStatus() : failure_;
+}
+
+void Uplink::Beat() {
+  std::unique_lock lock(mutex_);
+  if (!last_answer_) return;
+  beat_wanted_ = true;
+  changed_.notify_all();
+  changed_.wait_for(lock, 300ms, [&, asked = Clock::now()] { return last_answer_ > asked; });
 }
 
 void Uplink::Stop() {

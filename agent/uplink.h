@@ -52,6 +52,8 @@ class Uplink {
   absl::Status Send(pb::Batch batch, OnReceipt on_receipt);
   // Waits until the collector has been reached and every receipt has been delivered.
   absl::Status Drain();
+  // Sends a heartbeat now, and waits a moment for it to be taken.
+  void Beat();
   // Makes waiting and later calls fail. No callback runs after it returns.
   void Stop();
 
@@ -73,6 +75,7 @@ class Uplink {
   size_t pending_bytes_ = 0;
   size_t budget_bytes_ = 0;
   std::optional<std::chrono::steady_clock::time_point> last_answer_;
+  bool beat_wanted_ = false;
   absl::Status failure_;
   std::jthread thread_;
 };

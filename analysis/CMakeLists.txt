@@ -1,5 +1,6 @@
 add_library(steptrace_analysis STATIC
-  alignment.cc host_sums.cc
+  alignment.cc health.cc host_sums.cc lateness.cc stages.cc trends.cc wording.cc
+ 
   rolling_window.cc
   rollup.cc
   roster.cc

@@ -5,16 +5,9 @@
 #include <algorithm>
 #include <map>
 
+#include "trace/step_parts.h"
+
 namespace steptrace {
-namespace {
-
-// In the others, some ranks are done before the rest.
-bool FinishesTogether(std::string_view kind) {
-  kind.remove_prefix(kind.starts_with("nccl") ? 4 : 0);
-  return kind.starts_with("all") || kind.starts_with("reducescatter") || kind == "barrier";
-}
-
-}  // namespace
 
 void AddCollectiveEnds(uint32_t attempt, int64_t number, const pb::Step& step,
                        const pb::StepDetails::OfStep& details, CollectiveEnds& ends) {

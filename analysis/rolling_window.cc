@@ -6,6 +6,7 @@
 
 #include "analysis/host_sums.h"
 #include "trace/flaws.h"
+#include "trace/step_parts.h"
 
 namespace steptrace {
 namespace {
@@ -131,6 +132,8 @@ RollingFigures RollingWindow::Figures() const {
   std::map<int32_t, DeviceSums> devices;
   double input_ns = 0;
   double input_traced_ns = 0;
+  double wait_ns = 0;
+  double parted_ns = 0;
   HostSums host;
   pb::Step step;
   for (const Held& held : steps_) {
@@ -141,6 +144,10 @@ RollingFigures RollingWindow::Figures() const {
     if (TimedSteps(step) > 0) {
       durations.push_back(step.duration_ns());
       periods.push_back(TrainingNs(step));
+    }
+    if (const std::optional<Parts> parts = PartsOf(step)) {
+      wait_ns += (*parts)[kWait];
+      parted_ns += Sum(*parts);
     }
     host.AddPhases(step);
     host.AddCounts(step);
@@ -163,6 +170,7 @@ RollingFigures RollingWindow::Figures() const {
   while (figures.throughput.size() > RollingFigures::kMaxCounts)
     figures.throughput.erase(std::prev(figures.throughput.end()));
   for (const auto& [name, share] : host.PhaseShares()) figures.phases[name] = share;
+  if (wait_ns > 0) figures.wait_share = wait_ns / parted_ns;
   if (input_traced_ns > 0) figures.input_share = input_ns / input_traced_ns;
   if (!durations.empty()) {
     const Totals& totals = totals_[totals_[0].count == 0];

@@ -49,6 +49,8 @@ struct RollingFigures {
   std::optional<Spread> duration;
   std::optional<Spread> period;
   std::optional<double> input_share;
+  // Of the period, for other ranks.
+  std::optional<double> wait_share;
   // The latest.
   std::optional<double> loss;
   // Each count, for a second.

@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "trace/flaws.h"
+#include "trace/step_parts.h"
 
 namespace steptrace {
 namespace {
@@ -44,6 +45,8 @@ pb::JobStep::Row MakeRow(uint64_t capture_id, const pb::StepRun& run, int positi
   row.set_duration_ns(step.duration_ns());
   row.set_partial(IsPartial(step));
   row.set_window(IsWindow(step));
+  if (const std::optional<Parts> parts = PartsOf(step))
+    row.mutable_parts_ns()->Add(parts->begin(), parts->end());
   pb::StepSums& sums = *row.mutable_sums();
   const auto duration = static_cast<double>(step.duration_ns());
   sums.set_steps(TimedSteps(step));

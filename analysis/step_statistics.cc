@@ -5,17 +5,12 @@
 #include <span>
 
 #include "trace/flaws.h"
+#include "trace/sorting.h"
 
 namespace steptrace {
 namespace {
 
 constexpr size_t kStretches = 60;
-
-double Median(std::span<const int64_t> values) {
-  std::vector<int64_t> sorted(values.begin(), values.end());
-  std::ranges::sort(sorted);
-  return static_cast<double>(sorted[sorted.size() / 2] + sorted[(sorted.size() - 1) / 2]) / 2;
-}
 
 void SetSpread(std::vector<std::pair<int64_t, uint64_t>> durations,
                pb::OverviewResponse::StepTime& time) {

@@ -5,22 +5,21 @@
 #include <cmath>
 #include <vector>
 
+#include "analysis/wording.h"
+
 namespace steptrace {
 namespace {
-
-struct Remark {
-  std::string what;
-  std::string advice;
-};
-using Remarks = std::vector<Remark>;
-
-std::string Percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
 
 void NoteFailures(const pb::OverviewResponse& overview, Remarks& remarks) {
   const auto has = [&](std::string_view kind) {
     return std::any_of(overview.incidents().begin(), overview.incidents().end(),
                        [&](const pb::IncidentRow& row) { return row.incident().kind() == kind; });
   };
+  for (const pb::IncidentRow& row : overview.incidents()) {
+    if (row.incident().kind() == "stall")
+      remarks = {{"It stalled. " + row.incident().message(),
+                  "While it runs, `steptrace top JOB` shows where each rank is."}};
+  }
   if (has("out_of_memory")) {
     remarks.push_back({"It ran out of memory.",
                        "Lower the batch size or checkpoint activations, and check that no other "
@@ -48,6 +47,18 @@ void NoteFailures(const pb::OverviewResponse& overview, Remarks& remarks) {
   }
 }
 
+void NoteGrowth(const pb::OverviewResponse& overview, Remarks& remarks) {
+  const auto& devices = overview.memory();
+  const auto fastest = std::max_element(
+      devices.begin(), devices.end(), [](const pb::DeviceMemory& a, const pb::DeviceMemory& b) {
+        return a.growth_bytes_per_step() < b.growth_bytes_per_step();
+      });
+  if (fastest == devices.end() || !fastest->has_growth_bytes_per_step()) return;
+  remarks.push_back({GrowthInWords(*fastest),
+                     "Look for tensors that are kept from step to step, such as a loss that is "
+                     "added up with its graph."});
+}
+
 void NoteResources(const pb::OverviewResponse& overview, Remarks& remarks) {
   if (const int idle = overview.idle_devices_size(); idle > 0) {
     const std::string& model = overview.idle_devices(0).model();
@@ -62,37 +73,32 @@ void NoteResources(const pb::OverviewResponse& overview, Remarks& remarks) {
         {device.peak_allocated_bytes(), device.peak_reserved_bytes(), device.peak_used_bytes()});
     const double share = static_cast<double>(peak) / static_cast<double>(device.capacity_bytes());
     if (device.capacity_bytes() <= 0 || share < 0.9) continue;
-    remarks.push_back(
-        {fmt::format("Memory on {} reaches {} of its capacity.", device.device(), Percent(share)),
-         "Leave more room, or a longer batch may not fit. See `steptrace memory`."});
+    remarks.push_back({fmt::format("Memory on {} reaches {} of its capacity.", device.device(),
+                                   WholePercent(share)),
+                       "Leave more room, or a longer batch may not fit. See `steptrace memory`."});
     break;
   }
 }
 
 void NoteSpeed(const pb::OverviewResponse& overview, Remarks& remarks) {
-  // Too few steps, or too noisy a warm-up, would make a smaller change mean nothing.
-  if (const double trend = overview.step_time().trend(); trend >= 0.1) {
-    remarks.push_back({fmt::format("Its last steps take {} longer than its first.", Percent(trend)),
-                       "Trace an early step and a late one, and compare `steptrace ops --steps`."});
-  }
   if (overview.input().share() >= 0.05) {
     remarks.push_back(
         {fmt::format("It is {} input-bound: {} of its time goes to getting data.",
                      overview.input().share() >= 0.2 ? "highly" : "moderately",
-                     Percent(overview.input().share())),
+                     WholePercent(overview.input().share())),
          "Use more loader workers, prefetching and pinned memory. See `steptrace input`."});
   }
   const pb::OverviewResponse::Breakdown& shares = overview.breakdown();
   if (shares.exposed_comm() >= 0.15) {
     remarks.push_back({fmt::format("Communication that no compute hides takes {} of its time.",
-                                   Percent(shares.exposed_comm())),
-                       "With `steptrace step`, see whether one rank joins late. If none does, "
+                                   WholePercent(shares.exposed_comm())),
+                       "With `steptrace stragglers`, see whether a rank joins late. If none does, "
                        "overlap more or send less."});
   }
   if (shares.other_idle() >= 0.3) {
     remarks.push_back(
         {fmt::format("Its accelerators are idle for {} of the time, waiting for the host.",
-                     Percent(shares.other_idle())),
+                     WholePercent(shares.other_idle())),
          "Find the host's time with `steptrace ops`. Larger batches, compilation or CUDA graphs "
          "launch less often."});
   }
@@ -105,7 +111,7 @@ Remark WhenNothingStandsOut(const pb::OverviewResponse& overview) {
   }
   if (overview.has_breakdown() && overview.has_step_time()) {
     return {fmt::format("Nothing stands out: compute fills {} of its time.",
-                        Percent(overview.breakdown().compute())),
+                        WholePercent(overview.breakdown().compute())),
             "To go faster, start from the top of `steptrace kernels`."};
   }
 
@@ -119,9 +125,11 @@ Remark WhenNothingStandsOut(const pb::OverviewResponse& overview) {
 
 }  // namespace
 
-void Judge(pb::OverviewResponse& overview) {
+void Judge(const Remarks& findings, pb::OverviewResponse& overview) {
   Remarks remarks;
   NoteFailures(overview, remarks);
+  remarks.insert(remarks.end(), findings.begin(), findings.end());
+  NoteGrowth(overview, remarks);
   // Partial steps, or a trace with all its start-up in it, would give false alarms.
   if (!overview.partial() && overview.has_step_time()) NoteSpeed(overview, remarks);
   if (!overview.partial() && overview.has_capture_ns()) {
@@ -135,6 +143,16 @@ void Judge(pb::OverviewResponse& overview) {
   overview.set_advice(remarks.front().advice);
   for (const Remark& remark : remarks)
     overview.mutable_verdict()->append(overview.verdict().empty() ? "" : " ").append(remark.what);
+}
+
+std::string GrowthInWords(const pb::DeviceMemory& device) {
+  return fmt::format("Memory on {}{} grows by {} a step{}.", device.device(),
+                     device.has_rank() ? fmt::format(" of rank {}", device.rank()) : "",
+                     HumanBytes(std::llround(device.growth_bytes_per_step())),
+                     device.has_steps_until_full()
+                         ? fmt::format(", and will be full in about {}",
+                                       Counted(device.steps_until_full(), "step"))
+                         : "");
 }
 
 }  // namespace steptrace

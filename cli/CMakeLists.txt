@@ -2,7 +2,9 @@ add_library(steptrace_cli STATIC
   address.cc
   commands/agent.cc
   commands/collector.cc
+  commands/diff.cc
   commands/export.cc
+  commands/goodput.cc
   commands/import.cc
   commands/incidents.cc
   commands/input.cc
@@ -20,6 +22,10 @@ add_library(steptrace_cli STATIC
   commands/status.cc
   commands/step.cc
   commands/steps.cc
+  commands/stragglers.cc
+  commands/top.cc
+  commands/why.cc
+  comparison_output.cc
   connection.cc
   daemon.cc
   flags.cc

@@ -17,6 +17,7 @@ namespace {
 
 constexpr int kFailed = 1;
 constexpr int kWrongUsage = 2;
+constexpr int kThresholdCrossed = 3;
 
 struct Declared {
   const CommandEntry* entry;
@@ -212,6 +213,7 @@ int RunCommandLine(std::span<const CommandEntry> commands, int argc, const char*
   if (status.ok()) status = Run(declared, *chosen, config);
   if (status.ok()) return 0;
   Tell("error", Message(status));
+  if (absl::IsOutOfRange(status)) return kThresholdCrossed;
   if (!absl::IsInvalidArgument(status)) return kFailed;
   Tell("", fmt::format("See `steptrace {} --help`.", chosen->entry->name));
   return kWrongUsage;

@@ -63,7 +63,7 @@ class Command {
  public:
   virtual ~Command() = default;
   virtual Flags Declare() = 0;
-  // kInvalidArgument means wrong usage.
+  // kInvalidArgument means wrong usage, and kOutOfRange that a threshold was crossed.
   virtual absl::Status Run() = 0;
 };
 

@@ -18,27 +18,19 @@ constexpr int kListed = 4;
 class Screen {
  public:
   void Line(std::string_view heading, std::string_view text) const {
-    std::string line;
-    for (size_t at = 0, end = 0; at <= text.size(); at = end + 1) {
-      end = std::min(text.find(' ', at), text.size());
-      const std::string_view word = text.substr(at, end - at);
-      if (!line.empty() && TextWidth(line) + TextWidth(word) > room_)
-        Row(std::exchange(heading, ""), std::exchange(line, ""));
-      line.append(word).push_back(' ');
-    }
-    Row(heading, line);
+    for (const std::string& line : Wrap(text, room_)) Row(std::exchange(heading, ""), line);
   }
 
   void ShortLine(std::string_view heading, std::string_view text) const {
-    Row(heading, Shorten(text.substr(0, text.find_last_not_of(' ') + 1), room_) + ' ');
+    Row(heading, Shorten(text.substr(0, text.find_last_not_of(' ') + 1), room_));
   }
 
   size_t room() const { return room_; }
 
  private:
   static void Row(std::string_view heading, const std::string& line) {
-    Print(Styled(Style::kBold, fmt::format("{:{}}", heading, kHeadingWidth)) +
-          Printable(line.substr(0, line.size() - 1)) + '\n');
+    Print(Styled(Style::kBold, fmt::format("{:{}}", heading, kHeadingWidth)) + Printable(line) +
+          '\n');
   }
 
   const size_t room_ = std::max<size_t>(TerminalWidth().value_or(100), 40) - kHeadingWidth;
@@ -100,6 +92,7 @@ void PrintLive(const pb::OverviewResponse& overview, const Screen& screen) {
   for (const pb::Reading& rate : overview.throughput())
     rates.push_back(HumanRate(rate.value(), rate.name()));
   if (!rates.empty()) screen.Line("Throughput", absl::StrJoin(rates, ", "));
+  if (overview.has_goodput()) screen.Line("Goodput", Percent(overview.goodput()) + " of its time");
   std::vector<std::string> phases;
   for (const pb::OverviewResponse::HostShare& phase : overview.phases())
     phases.push_back(fmt::format("{} {}", phase.name(), Percent(phase.share())));
@@ -121,6 +114,9 @@ void PrintScreen(const pb::OverviewResponse& overview, const std::string& job) {
       fmt::format("{}: {}, {}{}", job, Counted(overview.ranks(), "rank"),
                   overview.has_capture_ns() ? "no steps found" : Counted(overview.steps(), "step"),
                   overview.attempts() > 1 ? ", " + Counted(overview.attempts(), "attempt") : ""));
+  screen.Line("Verdict", overview.verdict());
+  screen.Line("Try next", overview.advice());
+  Print("\n");
   if (!overview.tags().empty())
     screen.Line("Tags", absl::StrJoin(TagsOf(overview), ", ", absl::PairFormatter("=")));
   if (overview.partial())
@@ -155,9 +151,6 @@ void PrintScreen(const pb::OverviewResponse& overview, const std::string& job) {
   }
   if (first > 0)
     screen.Line("", fmt::format("and {} before these: see `steptrace incidents`", first));
-  Print("\n");
-  screen.Line("Verdict", overview.verdict());
-  screen.Line("Try next", overview.advice());
   if (overview.simulated()) PrintSimulatedNotice();
 }
 
@@ -210,6 +203,7 @@ Record OverviewRecord(const pb::OverviewResponse& overview, const std::string& j
       .Add("advice", overview.advice());
   if (!overview.phases().empty())
     record.Add("phases", RecordsOf(overview.phases(), overview.phases_size(), ShareRecord));
+  if (overview.has_goodput()) record.AddJson("goodput", JsonNumber(overview.goodput()));
   AddReadings("per_second", overview.throughput(), 1, record);
   std::vector<std::string> tags;
   for (const auto& [key, value] : TagsOf(overview))

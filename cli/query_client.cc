@@ -108,4 +108,27 @@ absl::Status Ask(const Target& target, const pb::ExportRequest& request,
   return taken;
 }
 
+absl::Status Ask(const Target& target, const pb::ReportRequest& request,
+                 pb::StragglersResponse& response) {
+  return CallInto(target, request, &Stub::Stragglers, response);
+}
+
+absl::Status Ask(const Target& target, const pb::ReportRequest& request,
+                 pb::WhyResponse& response) {
+  return CallInto(target, request, &Stub::Why, response);
+}
+
+absl::Status Ask(const Target& target, const pb::ReportRequest& request,
+                 pb::GoodputResponse& response) {
+  return CallInto(target, request, &Stub::Goodput, response);
+}
+
+absl::StatusOr<pb::Comparison> Ask(const Target& target, const pb::DiffRequest& request) {
+  return CallOnce(target, request, &Stub::Diff);
+}
+
+absl::StatusOr<pb::TopResponse> Ask(const Target& target, const pb::TopRequest& request) {
+  return CallOnce(target, request, &Stub::Top);
+}
+
 }  // namespace steptrace

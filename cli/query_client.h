@@ -25,6 +25,13 @@ absl::Status Ask(const Target& target, const pb::ReportRequest& request,
                  pb::PlacementResponse& response);
 absl::Status Ask(const Target& target, const pb::ReportRequest& request,
                  pb::IncidentsResponse& response);
+absl::Status Ask(const Target& target, const pb::ReportRequest& request,
+                 pb::StragglersResponse& response);
+absl::Status Ask(const Target& target, const pb::ReportRequest& request, pb::WhyResponse& response);
+absl::Status Ask(const Target& target, const pb::ReportRequest& request,
+                 pb::GoodputResponse& response);
+absl::StatusOr<pb::Comparison> Ask(const Target& target, const pb::DiffRequest& request);
+absl::StatusOr<pb::TopResponse> Ask(const Target& target, const pb::TopRequest& request);
 // Stops at the first piece for which `take` fails.
 absl::Status Ask(const Target& target, const pb::ExportRequest& request,
                  absl::FunctionRef<absl::Status(std::string_view)> take);

@@ -66,6 +66,11 @@ Record DeviceMemoryRecord(const pb::DeviceMemory& device) {
       .Add("step", device.step(), device.has_step());
   if (device.has_peak_used_bytes())
     record.AddJson("peak_used_bytes", std::to_string(device.peak_used_bytes()));
+  if (device.has_growth_bytes_per_step())
+    record.AddJson("growth_bytes_per_step",
+                   std::to_string(std::llround(device.growth_bytes_per_step())));
+  if (device.has_steps_until_full())
+    record.AddJson("steps_until_full", std::to_string(device.steps_until_full()));
   if (device.has_alive()) {
     const pb::Peak& alive = device.alive();
     record.Add("alive", RecordsOf(alive.holders(), alive.holders_size(), HolderRecord));
@@ -124,6 +129,21 @@ void AddReadings(std::string_view key,
                         JsonNumber(reading.value() * factor));
   }
   if (!json.empty()) record.AddJson(key, json + '}');
+}
+
+Record HeartbeatRecord(const pb::RankHeartbeat& rank) {
+  const pb::Collective& collective = rank.last_collective();
+  return Record()
+      .Add("job", rank.job())
+      .Add("rank", rank.rank())
+      .Add("idle_ns", rank.idle_ns())
+      .Add("stack", rank.stack(), !rank.stack().empty())
+      .Add("step", rank.open_step(), rank.has_open_step())
+      .Add("step_age_ns", rank.open_step_age_ns(), rank.has_open_step())
+      .Add("phase", rank.phase(), !rank.phase().empty())
+      .Add("collective", collective.kind(), rank.has_last_collective())
+      .Add("group", collective.group(), !collective.group().empty())
+      .Add("sequence", collective.sequence(), collective.has_sequence());
 }
 
 }  // namespace steptrace

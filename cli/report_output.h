@@ -12,6 +12,7 @@ namespace steptrace {
 Record OpRecord(const pb::OpRow& op);
 Record InputRecord(const pb::InputResponse& input);
 Record DeviceMemoryRecord(const pb::DeviceMemory& device);
+Record HeartbeatRecord(const pb::RankHeartbeat& rank);
 Record IncidentRecord(const pb::IncidentRow& row);
 
 // An object of the values by name, each times `factor`. Nothing if there are none.

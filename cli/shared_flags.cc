@@ -76,14 +76,14 @@ absl::Status TakeDevice(const std::string& text, pb::Filter& filter) {
   return absl::OkStatus();
 }
 
+}  // namespace
+
 absl::Status TakeSteps(const std::string& text, pb::Filter& filter) {
   ASSIGN_OR_RETURN(const auto range, ParseRange(text));
   if (range.first) filter.set_first_step(*range.first);
   if (range.second) filter.set_last_step(*range.second);
   return absl::OkStatus();
 }
-
-}  // namespace
 
 Flag CollectorFlag(std::string& address) {
   return {.name = "--collector",
@@ -179,6 +179,13 @@ Flags QueryFlags::After(Flags first) {
        {"--device", "DEVICE", "Only these devices: gpu:0, cpu.", list(TakeDevice), Flag::kRepeated},
        {"--steps", "A-B", "Only these steps: 12, 100-200 or 100-.",
         [this](const std::string& text) { return TakeSteps(text, filter); }},
+       {"--attempt", "N", "Only this attempt.",
+        [this](const std::string& text) {
+          ASSIGN_OR_RETURN(const uint32_t attempt, ParsePositive(text));
+          filter.add_attempts(attempt);
+          return absl::OkStatus();
+        },
+        Flag::kRepeated},
        {"--since", "TIME", "Only steps that end after this: 15m (ago), or RFC 3339.",
         instant(&pb::Filter::set_since_ns)},
        {"--until", "TIME", "Only steps that start before this.",

@@ -13,6 +13,9 @@
 
 namespace steptrace {
 
+// "7", "100-200", "100-" or "-200".
+absl::Status TakeSteps(const std::string& text, pb::Filter& filter);
+
 Flag CollectorFlag(std::string& address);
 // --collector and --data.
 void AddTargetFlags(Target& target, Flags& flags);

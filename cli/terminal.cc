@@ -94,4 +94,23 @@ std::string_view Level(double share) {
   return kLevels[std::clamp<long>(std::lround(std::ceil(share * 8)) - 1, 0, 7)];
 }
 
+std::vector<std::string> Wrap(std::string_view text, size_t width) {
+  std::vector<std::string> lines(1);
+  for (size_t at = 0, end = 0; at <= text.size(); at = end + 1) {
+    end = std::min(text.find(' ', at), text.size());
+    const std::string_view word = text.substr(at, end - at);
+    if (at > 0 && TextWidth(lines.back()) + 1 + TextWidth(word) > width) {
+      lines.emplace_back(word);
+    } else {
+      lines.back().append(at > 0 ? " " : "").append(word);
+    }
+  }
+  return lines;
+}
+
+void PrintParagraph(std::string_view text) {
+  for (const std::string& line : Wrap(Printable(text), TerminalWidth().value_or(100)))
+    Print(line + '\n');
+}
+
 }  // namespace steptrace

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace steptrace {
 
@@ -31,6 +32,10 @@ size_t TextWidth(std::string_view text);
 std::string Shorten(std::string_view text, size_t width);
 
 void Print(std::string_view text);
+// Breaks it between words.
+std::vector<std::string> Wrap(std::string_view text, size_t width);
+// Wrapped to the terminal. Control characters are replaced.
+void PrintParagraph(std::string_view text);
 
 // One line on standard error, after a label such as "warning". Control characters are replaced.
 void Tell(std::string_view label, std::string_view message);

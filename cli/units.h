@@ -7,16 +7,10 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "trace/quantities.h"
 
 namespace steptrace {
 
-std::string HumanDuration(double ns);
-inline std::string HumanDuration(int64_t ns) { return HumanDuration(static_cast<double>(ns)); }
-std::string HumanBytes(uint64_t bytes);
-// With commas between thousands.
-std::string HumanCount(uint64_t count);
-// "1 step", "2 steps".
-std::string Counted(uint64_t count, std::string_view noun);
 // Empty if the share is absent.
 std::string Percent(std::optional<double> share);
 // "12,500 tokens/s".
@@ -36,6 +30,8 @@ std::string Rfc3339(int64_t unix_ns);
 // These fail with a message that shows what to type.
 absl::StatusOr<uint32_t> ParseCount(const std::string& text);
 absl::StatusOr<uint32_t> ParsePositive(const std::string& text);
+// "5" or "5%", as a share.
+absl::StatusOr<double> ParsePercent(const std::string& text);
 // "90s", "15m", "1h30m", "2d", or a bare number of seconds. Above zero, and in nanoseconds.
 absl::StatusOr<int64_t> ParseDuration(const std::string& text);
 // A duration ago, or RFC 3339. In Unix time.

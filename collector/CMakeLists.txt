@@ -7,7 +7,8 @@ add_library(steptrace_collector STATIC
   index_ranges.cc
   ingest_service.cc
   job_writer.cc
-  rolling_metrics.cc)
+  rolling_metrics.cc
+  stall_watch.cc)
 steptrace_target(steptrace_collector)
 target_link_libraries(steptrace_collector
   PUBLIC steptrace_analysis steptrace_storage

@@ -103,8 +103,22 @@ void Applier::Announce(const News& news, std::span<const pb::UploadResponse> res
   }
 }
 
+absl::Status Applier::RecordStalls(int64_t now_ns) {
+  ASSIGN_OR_RETURN(const std::vector<pb::Heartbeat> agents, store_.Read().Heartbeats());
+  const pb::UploadRequest request = stalls_.Look(agents, now_ns);
+  if (request.batches().empty()) return absl::OkStatus();
+  const absl::StatusOr<std::vector<pb::UploadResponse>> responses = Apply({&request, 1}, now_ns);
+  for (int at = 0; at < request.batches_size(); ++at) {
+    if (!responses.ok() ||
+        responses->front().receipts(at).outcome() == pb::Receipt::OUTCOME_OUT_OF_CONTEXT)
+      stalls_.Retry(request.batches(at));
+  }
+  return responses.status();
+}
+
 absl::Status Applier::Tidy(int64_t now_ns, int64_t quiet_ns) {
   if (metrics_ != nullptr) metrics_->Expire(now_ns);
+  RETURN_IF_ERROR(RecordStalls(now_ns));
   RETURN_IF_ERROR(store_.PrepareToCommit());
   Changes changes;
   absl::Status staged;

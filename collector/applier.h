@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "collector/job_writer.h"
 #include "collector/rolling_metrics.h"
+#include "collector/stall_watch.h"
 #include "steptrace/v1/ingest.pb.h"
 #include "storage/store.h"
 #include "trace/flaws.h"
@@ -41,7 +42,8 @@ class Applier {
   absl::StatusOr<std::vector<pb::UploadResponse>> Apply(std::span<const pb::UploadRequest> requests,
                                                         int64_t arrival_ns);
 
-  // Redoes the roll-ups that have had no new rows for `quiet_ns`, and lets go of idle jobs.
+  // Records stalls, redoes the roll-ups that have had no new rows for `quiet_ns`, and lets go of
+  // idle jobs.
   absl::Status Tidy(int64_t now_ns, int64_t quiet_ns);
 
   IngestCounts counts() const;
@@ -59,11 +61,13 @@ class Applier {
                                                         News& news);
   void Announce(const News& news, std::span<const pb::UploadResponse> responses,
                 int64_t arrival_ns);
+  absl::Status RecordStalls(int64_t now_ns);
   absl::Status CommitOrForget(absl::Status staged, const Changes& changes);
 
   Store& store_;
   RollingMetrics* const metrics_;
   std::map<std::string, Job> jobs_;
+  StallWatch stalls_;
   mutable std::mutex counts_mutex_;
   IngestCounts counts_;
 };

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "absl/container/flat_hash_map.h"
+#include "analysis/health.h"
 
 namespace steptrace {
 namespace {
@@ -118,6 +119,10 @@ void AddRank(const RankFigures& rank, Page& page) {
     page.Gauge("steptrace_phase_ratio", "Share of the period that the host spent in the phase.",
                With(labels, "phase", std::string(name)), share);
   }
+  if (rank.lateness)
+    page.Gauge("steptrace_lateness_ratio",
+               "How much less of the period the rank waits than those that wait most.", labels,
+               *rank.lateness);
   if (figures.input_share) {
     page.Gauge("steptrace_input_wait_ratio",
                "Share of the period spent waiting for data while no GPU computed.", labels,
@@ -198,6 +203,10 @@ std::string Expose(const MetricsInput& input) {
   for (const auto& [job, is_simulated] : simulated) {
     page.Gauge("steptrace_job_simulated", "1 if the job's events were made up by the simulator.",
                {{"training_job", job}}, is_simulated);
+  }
+  for (const pb::JobHealth& job : JudgeJobs(input.agents, NowNs())) {
+    page.Gauge("steptrace_job_stalled", "1 while a running job is making no steps.",
+               {{"training_job", job.job()}}, job.state() == "stalled");
   }
   for (const pb::Heartbeat& agent : input.agents) AddAgent(agent, page);
   AddCollector(input, page);

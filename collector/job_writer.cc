@@ -51,6 +51,8 @@ pb::Receipt DuplicateReceipt(const pb::Batch& batch, const pb::Capture& stored) 
 void NoteSteps(const pb::StepRun& run, bool is_new, pb::CaptureState& state) {
   state.set_first_run_ns(std::min(state.first_run_ns(), run.start_ns()));
   state.set_last_run_ns(std::max(state.last_run_ns(), run.start_ns()));
+  for (const pb::Group& group : run.groups())
+    AddToGroup(group.name(), group.point_to_point(), group.bytes(), *state.mutable_groups());
   if (run.steps().empty()) return;
   // Time windows count only until there is a step.
   const bool of_windows = IsWindow(run.steps(0));

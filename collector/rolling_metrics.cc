@@ -2,10 +2,29 @@
 
 #include <algorithm>
 
+#include "analysis/lateness.h"
 #include "analysis/roster.h"
+#include "analysis/stages.h"
 #include "trace/status.h"
 
 namespace steptrace {
+namespace {
+
+void SetLateness(std::span<RankFigures> ranks) {
+  std::deque<Parts> shares;
+  std::vector<const Parts*> rows;
+  for (const RankFigures& rank : ranks) {
+    if (rank.figures.wait_share)
+      rows.push_back(&shares.emplace_back(Parts{*rank.figures.wait_share}));
+  }
+  if (rows.size() < 2) return;
+  const double most = MostWaiting(rows)[kWait];
+  for (RankFigures& rank : ranks) {
+    if (rank.figures.wait_share) rank.lateness = std::max(most - *rank.figures.wait_share, 0.0);
+  }
+}
+
+}  // namespace
 
 void RollingMetrics::AddRun(uint32_t rank, const pb::CaptureState& capture, const pb::StepRun& run,
                             Job& job) const {
@@ -16,6 +35,7 @@ void RollingMetrics::AddRun(uint32_t rank, const pb::CaptureState& capture, cons
                 .emplace(rank,
                          Rank{RollingWindow(options_.window_ns), RollingWindow(options_.window_ns)})
                 .first;
+  job.pipelined = job.pipelined || IsPipelined(capture);
   Rank& state = found->second;
   RollingWindow& window = capture.capture().logged() ? state.logged : state.traced;
   for (const pb::Step& step : run.steps()) {
@@ -96,6 +116,7 @@ std::vector<RankFigures> RollingMetrics::Collect() const {
       ranks.push_back({name, number, rank.host, rank.simulated, rank.last_arrival_ns,
                        Combine(rank.traced.Figures(), rank.logged.Figures())});
     }
+    if (!job.pipelined) SetLateness(std::span(ranks).last(job.ranks.size()));
   }
   return ranks;
 }

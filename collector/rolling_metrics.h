@@ -28,6 +28,8 @@ struct RankFigures {
   bool simulated;
   int64_t last_arrival_ns;
   RollingFigures figures;
+  // Absent for a job with one rank, or a pipeline, whose stages differ.
+  std::optional<double> lateness;
 };
 
 // One thread updates it while others collect.
@@ -60,6 +62,7 @@ class RollingMetrics {
   };
   struct Job {
     std::map<uint32_t, Rank> ranks;
+    bool pipelined = false;
     // By capture id, for the captures whose rank is not firm.
     absl::flat_hash_map<uint64_t, uint32_t> given_ranks;
   };

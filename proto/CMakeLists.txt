@@ -20,7 +20,7 @@ endfunction()
 
 steptrace_protos(steptrace_messages steptrace/v1/records steptrace/v1/store steptrace/v1/ingest
                  steptrace/v1/ledger steptrace/v1/query steptrace/v1/reports
-                 steptrace/v1/agent steptrace/v1/progress grpc/health/v1/health)
+                 steptrace/v1/agent steptrace/v1/diagnosis steptrace/v1/progress grpc/health/v1/health)
 target_link_libraries(steptrace_messages PUBLIC protobuf::libprotobuf)
 
 steptrace_protos(steptrace_services GRPC steptrace/v1/agent steptrace/v1/ingest steptrace/v1/query)

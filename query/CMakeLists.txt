@@ -1,7 +1,13 @@
 add_library(steptrace_query STATIC
   chrome_writer.cc
   chart_writer.cc
+  comparison.cc
   export.cc
+  goodput.cc
+  rank_steps.cc
+  stragglers.cc
+  top.cc
+  why.cc
   incidents.cc
   job_view.cc
   jobs.cc

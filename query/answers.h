@@ -35,6 +35,16 @@ absl::StatusOr<pb::InputResponse> AnswerInput(const JobView& view);
 absl::StatusOr<pb::MemoryResponse> AnswerMemory(const JobView& view);
 absl::StatusOr<pb::PlacementResponse> AnswerPlacement(const JobView& view);
 absl::StatusOr<pb::IncidentsResponse> AnswerIncidents(const JobView& view);
+absl::StatusOr<pb::StragglersResponse> AnswerStragglers(const JobView& view);
+// The same from fewer steps, and without the transfers.
+absl::StatusOr<pb::StragglersResponse> GlanceAtStragglers(const JobView& view);
+absl::StatusOr<pb::WhyResponse> AnswerWhy(const JobView& view);
+absl::StatusOr<pb::GoodputResponse> AnswerGoodput(const JobView& view);
+absl::StatusOr<pb::Comparison> AnswerDiff(const Snapshot& store, const pb::DiffRequest& request);
+absl::StatusOr<pb::TopResponse> AnswerTop(const Snapshot& store, const pb::TopRequest& request);
+
+// Of its latest live process.
+absl::StatusOr<google::protobuf::Map<std::string, std::string>> TagsOf(const JobView& view);
 
 // Stops at the first piece for which `send` fails.
 absl::Status AnswerExport(const Snapshot& store, const pb::ExportRequest& request,

@@ -71,10 +71,11 @@ absl::StatusOr<JobView> JobView::Open(const Snapshot& store, const std::string& 
   RETURN_IF_ERROR(CheckJobName(job));
   ASSIGN_OR_RETURN(std::vector<pb::CaptureState> captures, store.Captures(job));
   if (captures.empty()) return UnknownJob(store, job);
-  return JobView(store, job, filter, Roster(std::move(captures)));
+  return JobView(store, job, filter, std::make_shared<Roster>(std::move(captures)));
 }
 
-JobView::JobView(const Snapshot& store, std::string job, pb::Filter filter, Roster roster)
+JobView::JobView(const Snapshot& store, std::string job, pb::Filter filter,
+                 std::shared_ptr<const Roster> roster)
     : store_(&store),
       job_(std::move(job)),
       filter_(std::move(filter)),
@@ -83,7 +84,7 @@ JobView::JobView(const Snapshot& store, std::string job, pb::Filter filter, Rost
              Bound(filter_.has_until_ns(), filter_.until_ns(), kTimeLimit)},
       steps_{Bound(filter_.has_first_step(), filter_.first_step(), -kTimeLimit),
              Bound(filter_.has_last_step(), filter_.last_step(), kTimeLimit)} {
-  for (const Roster::Entry& capture : roster_.entries()) {
+  for (const Roster::Entry& capture : roster_->entries()) {
     // A line of a log is filed under the last step that it covers.
     const auto reach = static_cast<int64_t>(Covered(capture.state.widest_cover()) - 1);
     const Interval stored = {
@@ -92,9 +93,9 @@ JobView::JobView(const Snapshot& store, std::string job, pb::Filter filter, Rost
     passing_.push_back(stored.IsSet() && PassesCapture(capture));
     if (passing_.back()) stored_steps_.Extend(stored);
   }
-  if (roster_.entries().empty() || !roster_.entries().front().state.capture().logged()) return;
+  if (roster_->entries().empty() || !roster_->entries().front().state.capture().logged()) return;
   absl::flat_hash_map<uint32_t, std::vector<Interval>> traced;
-  for (const Roster::Entry& capture : roster_.entries()) {
+  for (const Roster::Entry& capture : roster_->entries()) {
     const pb::CaptureState& state = capture.state;
     if (state.capture().logged() || !state.capture().numbered() || state.windowed() ||
         state.steps() == 0)
@@ -108,6 +109,7 @@ bool JobView::PassesCapture(const Roster::Entry& capture) const {
   const pb::CaptureState& state = capture.state;
   const auto wanted = [this](int32_t device) { return PassesDevice(device); };
   return state.steps() > 0 && Allows(filter_.ranks(), capture.rank) &&
+         Allows(filter_.attempts(), capture.attempt) &&
          Allows(filter_.hosts(), state.capture().host()) &&
          (filter_.devices().empty() ||
           std::any_of(state.devices().begin(), state.devices().end(), wanted)) &&
@@ -125,7 +127,7 @@ bool JobView::Passes(const Roster::Entry& capture, int64_t stored_number, uint64
     if (traced != traced_steps_.end() && traced->second.LengthIn(covered) == covered.Length())
       return false;
   }
-  return passing_[&capture - roster_.entries().data()] && steps_.start <= number &&
+  return passing_[&capture - roster_->entries().data()] && steps_.start <= number &&
          covered.start <= steps_.end && window.end > times_.start && window.start < times_.end;
 }
 
@@ -150,13 +152,22 @@ void JobView::DropOtherDevices(pb::Step& step) const {
 // The records of each job and step hold all ranks, so for a few ranks their own runs are less to
 // read.
 bool JobView::ScansRanks() const {
-  return !limits_steps() && (!filter_.ranks().empty() || !filter_.hosts().empty());
+  if (!limits_steps()) return !filter_.ranks().empty() || !filter_.hosts().empty();
+  if (!stored_steps_.IsSet()) return false;
+  double own = 0;
+  for (const Roster::Entry* capture : Captures())
+    own += static_cast<double>(capture->state.steps());
+  const auto ranks =
+      static_cast<double>(
+          std::ranges::max_element(roster_->entries(), {}, &Roster::Entry::rank)->rank) +
+      1;
+  return 4 * own < static_cast<double>(stored_steps_.Length() + 1) * ranks;
 }
 
 absl::Status JobView::ScanRuns(Snapshot::Visitor<const Roster::Entry&, pb::StepRun&> visit) const {
   for (size_t at = 0; at < passing_.size(); ++at) {
     if (!passing_[at]) continue;
-    const Roster::Entry& capture = roster_.entries()[at];
+    const Roster::Entry& capture = roster_->entries()[at];
     RETURN_IF_ERROR(store_->ForEachStepRun(job_, capture.state, times_,
                                            [&](pb::StepRun& run) { return visit(capture, run); }));
   }
@@ -169,7 +180,7 @@ absl::Status JobView::ForEachRow(
   return store_->ForEachJobStep(job_, first, last, [&](int64_t number, pb::JobStep& step) {
     DropOldRevisions(step);
     for (const pb::JobStep::Row& row : step.rows()) {
-      if (const Roster::Entry* capture = roster_.Find(row.capture_id()))
+      if (const Roster::Entry* capture = roster_->Find(row.capture_id()))
         visit(*capture, number, row);
     }
     return absl::OkStatus();
@@ -188,16 +199,25 @@ absl::StatusOr<std::vector<Snapshot::RollupEntry>> JobView::RollupsInRange() con
   return entries;
 }
 
+absl::Status JobView::ForEachPassingRow(
+    Interval stored,
+    absl::FunctionRef<void(const Roster::Entry&, int64_t, const pb::JobStep::Row&)> visit) const {
+  if (!stored_steps_.IsSet()) return absl::OkStatus();
+  return ForEachRow(std::max(stored.start, stored_steps_.start),
+                    std::min(stored.end, stored_steps_.end),
+                    [&](const Roster::Entry& capture, int64_t number, const pb::JobStep::Row& row) {
+                      if (row.window() == capture.state.windowed() &&
+                          Passes(capture, number, row.covers(), WindowOf(row)))
+                        visit(capture, number + capture.step_offset, row);
+                    });
+}
+
 absl::Status JobView::SelectFromRollup(int64_t index, std::vector<StepRef>& steps) const {
-  return ForEachRow(
-      std::max(FirstStepOfRollup(index), stored_steps_.start),
-      std::min(LastStepOfRollup(index), stored_steps_.end),
+  return ForEachPassingRow(
+      {FirstStepOfRollup(index), LastStepOfRollup(index)},
       [&](const Roster::Entry& capture, int64_t number, const pb::JobStep::Row& row) {
-        if (row.window() != capture.state.windowed() ||
-            !Passes(capture, number, row.covers(), WindowOf(row)))
-          return;
-        steps.push_back({&capture, row.run_start_ns(), row.run_index(), row.position(),
-                         WindowOf(row), number + capture.step_offset});
+        steps.push_back(
+            {&capture, row.run_start_ns(), row.run_index(), row.position(), WindowOf(row), number});
       });
 }
 
@@ -290,9 +310,11 @@ absl::StatusOr<pb::StepRun> JobView::RunOf(const StepRef& step) const {
 
 absl::Status JobView::ForEachFinding(
     absl::FunctionRef<void(const Roster::Entry&, const pb::Finding&)> visit) const {
-  for (const Roster::Entry& capture : roster_.entries()) {
+  for (const Roster::Entry& capture : roster_->entries()) {
     const pb::Capture& source = capture.state.capture();
-    if (capture.state.finding_ranges().empty() || !Allows(filter_.hosts(), source.host())) continue;
+    if (capture.state.finding_ranges().empty() || !Allows(filter_.hosts(), source.host()) ||
+        !Allows(filter_.attempts(), capture.attempt))
+      continue;
     ASSIGN_OR_RETURN(std::vector<pb::Findings> records, store_->Findings(job_, capture.state.id()));
     for (pb::Findings& record : records) {
       for (pb::Finding& finding : *record.mutable_findings()) {
@@ -324,7 +346,7 @@ absl::Status JobView::ForEachFinding(
 std::vector<const Roster::Entry*> JobView::Captures() const {
   std::vector<const Roster::Entry*> captures;
   for (size_t at = 0; at < passing_.size(); ++at) {
-    if (passing_[at]) captures.push_back(&roster_.entries()[at]);
+    if (passing_[at]) captures.push_back(&roster_->entries()[at]);
   }
   return captures;
 }

@@ -34,6 +34,7 @@ class JobView {
   static absl::StatusOr<JobView> Open(const Snapshot& store, const std::string& job,
                                       const pb::Filter& filter);
 
+  JobView With(pb::Filter filter) const { return {*store_, job_, std::move(filter), roster_}; }
   // The same, less what belongs to no step.
   JobView OfStepsAlone() const {
     JobView view = *this;
@@ -48,6 +49,12 @@ class JobView {
                      std::vector<StepRef>& steps) const;
   // The first `count` of those, in that order.
   absl::StatusOr<std::vector<StepRef>> SelectTop(Order order, size_t count) const;
+
+  // Visits the rows that pass among those with these stored numbers, both ends included. It gives
+  // each one's number as readers see it.
+  absl::Status ForEachPassingRow(
+      Interval stored,
+      absl::FunctionRef<void(const Roster::Entry&, int64_t, const pb::JobStep::Row&)> visit) const;
 
   // Visits once each run that may hold a step that passes.
   absl::Status ForEachRun(Snapshot::Visitor<const Roster::Entry&, pb::StepRun&> visit) const;
@@ -80,11 +87,13 @@ class JobView {
 
   const Snapshot& store() const { return *store_; }
   const std::string& job() const { return job_; }
-  const Roster& roster() const { return roster_; }
+  const Roster& roster() const { return *roster_; }
+  const pb::Filter& filter() const { return filter_; }
   Dictionary MakeDictionary() const;
 
  private:
-  JobView(const Snapshot& store, std::string job, pb::Filter filter, Roster roster);
+  JobView(const Snapshot& store, std::string job, pb::Filter filter,
+          std::shared_ptr<const Roster> roster);
 
   bool PassesCapture(const Roster::Entry& capture) const;
   bool Passes(const Roster::Entry& capture, int64_t stored_number, uint64_t covers,
@@ -100,7 +109,7 @@ class JobView {
   const Snapshot* store_;
   std::string job_;
   pb::Filter filter_;
-  Roster roster_;
+  std::shared_ptr<const Roster> roster_;
   bool steps_alone_ = false;
   // Parallel to the roster.
   std::vector<bool> passing_;

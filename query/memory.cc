@@ -1,6 +1,7 @@
 #include <map>
 #include <tuple>
 
+#include "analysis/trends.h"
 #include "query/answers.h"
 #include "query/devices.h"
 #include "query/totals.h"
@@ -30,6 +31,38 @@ void Raise(const Peaks& peaks, std::optional<uint32_t> rank, std::optional<int64
   device.set_peak_allocated_bytes(peaks.peak_allocated_bytes());
   rank ? device.set_rank(*rank) : device.clear_rank();
   step ? device.set_step(*step) : device.clear_step();
+}
+
+// By attempt, step and device.
+using Steps = std::map<std::tuple<uint32_t, int64_t, int32_t>, pb::DeviceMemory>;
+
+void AddGrowth(int32_t index, const Steps& steps, pb::DeviceMemory& device) {
+  std::vector<double> levels;
+  Interval numbers;
+  for (const auto& [key, peaks] : steps) {
+    if (std::get<0>(key) != std::get<0>(steps.rbegin()->first) || std::get<2>(key) != index)
+      continue;
+    levels.push_back(
+        static_cast<double>(device.has_peak_allocated_bytes()
+                                ? peaks.peak_allocated_bytes()
+                                : std::max(peaks.peak_reserved_bytes(), peaks.peak_used_bytes())));
+    numbers.Extend({std::get<1>(key), std::get<1>(key)});
+  }
+  const std::optional<double> growth = FindGrowth(levels);
+  if (!growth) return;
+  // Not every step need have been recorded.
+  const double bytes =
+      *growth * static_cast<double>(levels.size() - 1) / static_cast<double>(numbers.Length());
+  device.set_growth_bytes_per_step(bytes);
+  // What the driver holds beyond the allocator is not there to be had.
+  const int64_t overhead =
+      device.has_peak_reserved_bytes()
+          ? std::max<int64_t>(device.peak_used_bytes() - device.peak_reserved_bytes(), 0)
+          : 0;
+  if (device.has_capacity_bytes())
+    device.set_steps_until_full(static_cast<uint64_t>(
+        std::max(static_cast<double>(device.capacity_bytes() - overhead) - levels.back(), 0.0) /
+        bytes));
 }
 
 // A job that is started again plans the same nets again, so the log that plans the most counts.
@@ -72,7 +105,7 @@ class Plans {
 
 absl::StatusOr<pb::MemoryResponse> AnswerMemory(const JobView& view) {
   Devices devices;
-  std::map<std::tuple<uint32_t, int64_t, int32_t>, pb::DeviceMemory> steps;
+  Steps steps;
   RETURN_IF_ERROR(view.ForEachStep([&](const Roster::Entry& capture, const pb::Step& step) {
     for (const pb::DeviceFigures& figures : step.devices()) {
       if (!figures.has_peak_allocated_bytes() && !figures.has_peak_reserved_bytes() &&
@@ -108,6 +141,7 @@ absl::StatusOr<pb::MemoryResponse> AnswerMemory(const JobView& view) {
     device.set_device(DeviceName(index));
     if (const auto capacity = known.devices[index].capacity_bytes)
       device.set_capacity_bytes(*capacity);
+    AddGrowth(index, steps, device);
     response.add_devices()->Swap(&device);
   }
   if (auto& listed = *response.mutable_devices(); devices.contains(kHost)) {

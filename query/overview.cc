@@ -82,19 +82,36 @@ absl::Status AddHostTime(const JobView& view, pb::OverviewResponse& overview) {
   return absl::OkStatus();
 }
 
-absl::Status AddTags(const JobView& view, pb::OverviewResponse& overview) {
+// What the other questions find, the most pressing first.
+absl::StatusOr<Remarks> Diagnose(const JobView& view, pb::OverviewResponse& overview) {
+  Remarks remarks;
+  ASSIGN_OR_RETURN(const pb::StragglersResponse stragglers, GlanceAtStragglers(view));
+  if (stragglers.verdict() == "straggler" || stragglers.has_slow_stage() || stragglers.network() ||
+      stragglers.rotates())
+    remarks.push_back({stragglers.summary(), "See the evidence with `steptrace stragglers`."});
+  ASSIGN_OR_RETURN(const pb::WhyResponse why, AnswerWhy(view));
+  if (why.verdict() == "slower")
+    remarks.push_back({why.summary(), "See what changed with `steptrace why`."});
+  ASSIGN_OR_RETURN(const pb::GoodputResponse time, AnswerGoodput(view));
+  if (time.has_goodput()) overview.set_goodput(time.goodput());
+  // Every short job spends much of its time on starting.
+  if (10 * (time.wall_ns() - time.counted_ns() - time.other_ns()) > time.wall_ns())
+    remarks.push_back({time.summary(), "See `steptrace goodput`."});
+  return remarks;
+}
+
+}  // namespace
+
+absl::StatusOr<google::protobuf::Map<std::string, std::string>> TagsOf(const JobView& view) {
   const Roster::Entry* latest = nullptr;
   for (const Roster::Entry* capture : view.Captures()) {
     if (capture->state.capture().live()) latest = capture;
   }
-  if (latest == nullptr) return absl::OkStatus();
+  if (latest == nullptr) return pb::CaptureDetails().tags();
   ASSIGN_OR_RETURN(const pb::CaptureDetails details,
                    view.store().Details(view.job(), latest->state.id()));
-  *overview.mutable_tags() = details.tags();
-  return absl::OkStatus();
+  return details.tags();
 }
-
-}  // namespace
 
 absl::StatusOr<pb::OverviewResponse> AnswerOverview(const JobView& view) {
   pb::OverviewResponse overview;
@@ -117,7 +134,7 @@ absl::StatusOr<pb::OverviewResponse> AnswerOverview(const JobView& view) {
       }));
   statistics.Describe(overview);
   readings.Describe(overview);
-  RETURN_IF_ERROR(AddTags(view, overview));
+  ASSIGN_OR_RETURN(*overview.mutable_tags(), TagsOf(view));
   if (!overview.has_breakdown()) RETURN_IF_ERROR(AddHostTime(view, overview));
   *overview.mutable_input() = statistics.Input();
 
@@ -138,7 +155,8 @@ absl::StatusOr<pb::OverviewResponse> AnswerOverview(const JobView& view) {
   if (job.ranks() == 0 && overview.incidents().empty()) {
     return Error(Code::kNotFound, "no step of {} matches", view.job());
   }
-  Judge(overview);
+  ASSIGN_OR_RETURN(const Remarks findings, Diagnose(view, overview));
+  Judge(findings, overview);
   return overview;
 }
 

@@ -21,12 +21,16 @@ absl::StatusOr<KnownDevices> FindDevices(const JobView& view) {
           std::min(device.capacity_bytes.value_or(capacity_bytes), capacity_bytes);
   };
   absl::flat_hash_set<uint32_t> ranks;
-  absl::flat_hash_set<std::string> hosts;
+  absl::flat_hash_set<std::pair<std::string, int32_t>> places;
   uint32_t world_size = 0;
   for (const Roster::Entry* capture : view.Captures()) {
     if (capture->state.capture().logged()) continue;
     ranks.insert(capture->rank);
-    if (!hosts.insert(capture->state.capture().host()).second) continue;
+    // Hosts are mostly alike, so one GPU of each stands for the rest, and one host for each GPU.
+    const auto& devices = capture->state.devices();
+    const bool new_host = places.emplace(capture->state.capture().host(), kSomeGpu).second;
+    if (!places.emplace("", devices.empty() ? kHost : *devices.rbegin()).second && !new_host)
+      continue;
     ASSIGN_OR_RETURN(const pb::CaptureDetails details,
                      view.store().Details(view.job(), capture->state.id()));
     // Without its size, one process's trace may be one of many.

@@ -70,6 +70,31 @@ class QueryService : public pb::Query::Service {
     return Report(AnswerIncidents, *request, response);
   }
 
+  grpc::Status Stragglers(grpc::ServerContext* /*context*/, const pb::ReportRequest* request,
+                          pb::StragglersResponse* response) override {
+    return Report(AnswerStragglers, *request, response);
+  }
+
+  grpc::Status Why(grpc::ServerContext* /*context*/, const pb::ReportRequest* request,
+                   pb::WhyResponse* response) override {
+    return Report(AnswerWhy, *request, response);
+  }
+
+  grpc::Status Goodput(grpc::ServerContext* /*context*/, const pb::ReportRequest* request,
+                       pb::GoodputResponse* response) override {
+    return Report(AnswerGoodput, *request, response);
+  }
+
+  grpc::Status Diff(grpc::ServerContext* /*context*/, const pb::DiffRequest* request,
+                    pb::Comparison* response) override {
+    return Reply(AnswerDiff(store_.Read(), *request), response);
+  }
+
+  grpc::Status Top(grpc::ServerContext* /*context*/, const pb::TopRequest* request,
+                   pb::TopResponse* response) override {
+    return Reply(AnswerTop(store_.Read(), *request), response);
+  }
+
   grpc::Status Export(grpc::ServerContext* /*context*/, const pb::ExportRequest* request,
                       grpc::ServerWriter<pb::ExportResponse>* writer) override {
     return ToGrpc(AnswerExport(store_.Read(), *request, SendTo(writer)));

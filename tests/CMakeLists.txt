@@ -11,6 +11,7 @@ add_executable(steptrace_tests
   agent/logs_test.cc
   agent/other_formats_test.cc
   agent/spool_test.cc
+  analysis/diagnosis_test.cc
   analysis/rolling_window_test.cc
   analysis/roster_test.cc
   cli/output_test.cc

@@ -12,6 +12,8 @@ add_library(steptrace_trace STATIC
   intervals.cc
   memory_levels.cc
   name_totals.cc
+  quantities.cc
+  step_parts.cc
   step_cutter.cc
   step_summarizer.cc
   step_details.cc

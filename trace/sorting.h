@@ -50,4 +50,15 @@ auto LowerBoundNear(const std::vector<Item>& items, size_t& hint, Key wanted, Ke
   }
 }
 
+// Zero for no values.
+template <typename Values>
+double Median(const Values& values) {
+  std::vector<double> sorted(values.begin(), values.end());
+  if (sorted.empty()) return 0;
+  const auto middle = sorted.begin() + std::ssize(sorted) / 2;
+  std::nth_element(sorted.begin(), middle, sorted.end());
+  return sorted.size() % 2 == 1 ? *middle
+                                : (*middle + *std::max_element(sorted.begin(), middle)) / 2;
+}
+
 }  // namespace steptrace

@@ -7,6 +7,7 @@
 #include "trace/compression.h"
 #include "trace/name_totals.h"
 #include "trace/status.h"
+#include "trace/step_parts.h"
 
 namespace steptrace {
 namespace {
@@ -106,8 +107,9 @@ bool CanBeTrue(const pb::Step& step) {
             InRange(step.lead_ns(), 0, kLongest) && step.logged().covers() < (uint64_t{1} << 40) &&
             InRange(step.input_wait_ns(), 0, PeriodNs(step));
   const pb::Phases& phases = step.phases();
-  for (const int64_t ns : {phases.forward_ns(), phases.backward_ns(), phases.optimizer_ns(),
-                           phases.gc_ns(), phases.checkpoint_ns(), phases.evaluation_ns()}) {
+  for (const int64_t ns :
+       {phases.forward_ns(), phases.backward_ns(), phases.optimizer_ns(), phases.gc_ns(),
+        phases.checkpoint_ns(), phases.evaluation_ns(), step.collective_ns(), step.host_op_ns()}) {
     ok = ok && InRange(ns, 0, PeriodNs(step));
   }
   for (const pb::DeviceFigures& device : step.devices()) {
@@ -142,6 +144,12 @@ std::vector<pb::StepRun> PackStepRuns(const EventTable& table, const Cut& cut, S
       *run.add_steps() = std::move(summaries.steps[step]);
       pb::StepDetails::OfStep& out = *details.add_steps();
       collectives.Write(step, out);
+      for (const pb::Collective& call : out.collectives()) {
+        const bool to_peer = call.kind().starts_with("send") || call.kind() == "recv";
+        if (to_peer || FinishesTogether(call.kind()))
+          AddToGroup(call.group(), to_peer, static_cast<double>(call.bytes()),
+                     *run.mutable_groups());
+      }
       entries +=
           totals.Write(static_cast<int32_t>(step++), run, details, out) + out.collectives_size();
     }
@@ -189,6 +197,19 @@ absl::StatusOr<pb::StepDetails> OpenDetails(const pb::StepRun& run) {
   for (const uint32_t name : details.launch_names()) ok = ok && name < static_cast<uint32_t>(names);
   if (!ok) return absl::DataLossError("the details of a run of steps are malformed");
   return details;
+}
+
+void AddToGroup(const std::string& name, bool point_to_point, double bytes,
+                google::protobuf::RepeatedPtrField<pb::Group>& groups) {
+  constexpr int kMostGroups = 32;
+  const auto known = std::find_if(groups.begin(), groups.end(), [&](const pb::Group& group) {
+    return group.name() == name && group.point_to_point() == point_to_point;
+  });
+  if (known == groups.end() && groups.size() >= kMostGroups) return;
+  pb::Group& group = known == groups.end() ? *groups.Add() : *known;
+  group.set_name(name);
+  group.set_point_to_point(point_to_point);
+  group.set_bytes(group.bytes() + bytes);
 }
 
 }  // namespace steptrace

@@ -17,6 +17,9 @@ namespace steptrace {
 std::vector<pb::StepRun> PackStepRuns(const EventTable& table, const Cut& cut, Summaries summaries,
                                       std::span<const ShapeRef> refs, size_t steps_per_run);
 
+void AddToGroup(const std::string& name, bool point_to_point, double bytes,
+                google::protobuf::RepeatedPtrField<pb::Group>& groups);
+
 // What can be checked without opening the details: the checksum, and that the figures can be true.
 absl::Status CheckStepRun(const pb::StepRun& run);
 

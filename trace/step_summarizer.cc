@@ -144,8 +144,10 @@ pb::Finding OutOfMemory(const EventTable& table, const Cut& cut, const Row& row)
 class HostTimes {
  public:
   HostTimes(const EventTable& table, const Cut& cut, const IntervalSet& compute) {
-    const auto counts = [](pb::Role role) {
-      return IsPhase(role) || role == pb::ROLE_OPTIMIZER_STEP || role == pb::ROLE_INPUT_WAIT;
+    const bool on_host = compute.pieces().empty();
+    const auto counts = [on_host](pb::Role role) {
+      return IsPhase(role) || role == pb::ROLE_OPTIMIZER_STEP || role == pb::ROLE_INPUT_WAIT ||
+             role == pb::ROLE_HOST_COLLECTIVE || (on_host && role == pb::ROLE_HOST_OP);
     };
     std::map<pb::Role, std::vector<Interval>> spans;
     const auto add = [&](const Row& row) {
@@ -166,11 +168,19 @@ class HostTimes {
     backward_ = take(pb::ROLE_BACKWARD).Minus(apart);
     optimizer_ = take(pb::ROLE_OPTIMIZER_STEP).Minus(apart);
     gc_ = take(pb::ROLE_GC).Minus(apart);
+    collectives_ = take(pb::ROLE_HOST_COLLECTIVE).Minus(apart).Minus(backward_).Minus(compute);
+    if (!on_host) return;
+    ops_ = take(pb::ROLE_HOST_OP)
+               .Union(forward_)
+               .Union(optimizer_)
+               .Minus(apart.Union(starved_).Union(backward_).Union(collectives_));
   }
 
   void Describe(pb::Step& step) const {
     const Interval period = {step.start_ns() - step.gap_ns(), EndNs(step)};
     if (input_traced_) step.set_input_wait_ns(starved_.LengthIn(period));
+    step.set_collective_ns(collectives_.LengthIn(period));
+    step.set_host_op_ns(ops_.LengthIn(period));
     if (!phases_traced_) return;
     pb::Phases& phases = *step.mutable_phases();
     phases.set_forward_ns(forward_.LengthIn(period));
@@ -184,7 +194,8 @@ class HostTimes {
  private:
   bool input_traced_ = false;
   bool phases_traced_ = false;
-  IntervalSet starved_, forward_, backward_, optimizer_, gc_, checkpoint_, evaluation_;
+  IntervalSet starved_, forward_, backward_, optimizer_, gc_, checkpoint_, evaluation_,
+      collectives_, ops_;
 };
 
 }  // namespace

@@ -21,6 +21,7 @@ constexpr auto kFlushPeriod = 500ms;
 // While the collector is away nobody waits for the steps, and larger batches take less room.
 constexpr auto kBackloggedFlushPeriod = 5s;
 constexpr uint64_t kBacklogBytes = uint64_t{4} << 20;
+constexpr size_t kMostFailed = 32;
 constexpr size_t kMostClients = 1024;
 
 absl::StatusOr<File> Listen(const std::filesystem::path& path) {
@@ -119,6 +120,10 @@ void ProbeServer::Pass(bool flush) {
     if (!client.process) return !connected;
     ProbedProcess& process = *client.process;
     trouble.Update(process.Pump(connected, flush, gpus_, spool_));
+    if (process.finished() && process.failed() && process.is_rank()) {
+      failed_.push_back(process.Heartbeat());
+      if (failed_.size() > kMostFailed) failed_.pop_front();
+    }
     if (process.run().empty()) return process.finished();
     const pb::Progress& progress = process.capture().progress();
     Run& run = runs_[process.run()];
@@ -155,8 +160,10 @@ ProbeServer::Run ProbeServer::Finish(const std::string& run, Clock::time_point d
 void ProbeServer::AddHeartbeats(pb::Heartbeat& heartbeat) {
   const std::lock_guard lock(mutex_);
   for (const Client& client : clients_) {
-    if (client.process) *heartbeat.add_ranks() = client.process->Heartbeat();
+    if (client.process && client.process->is_rank())
+      *heartbeat.add_ranks() = client.process->Heartbeat();
   }
+  heartbeat.mutable_ranks()->Add(failed_.begin(), failed_.end());
 }
 
 void ProbeServer::StartAfresh(uint64_t capture_id) {

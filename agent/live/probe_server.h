@@ -1,6 +1,7 @@
 // Takes the rings of the node's training processes, and keeps emptying them into the spool.
 #pragma once
 
+#include <deque>
 #include <filesystem>
 #include <list>
 #include <map>
@@ -62,6 +63,8 @@ class ProbeServer {
   std::mutex mutex_;
   std::list<Client> clients_;
   std::map<std::string, Run> runs_;
+  // The last heartbeats of the latest ranks to fail, which other ranks may be waiting for.
+  std::deque<pb::RankHeartbeat> failed_;
   absl::Status trouble_;
   std::jthread thread_;
 };

@@ -9,6 +9,7 @@
 
 #include <map>
 
+#include "agent/formats/live_categories.h"
 #include "agent/frame.h"
 #include "agent/live/process_identity.h"
 #include "trace/status.h"
@@ -78,7 +79,8 @@ ProbedProcess::ProbedProcess(ring::Memory* memory, const File& socket, const Liv
       capture_(
           header_.id, LoadProgress(*memory), [this](ring::Name name) { return reader_.Text(name); },
           options.kinds),
-      reader_(*memory, capture_.progress().sent().tail()) {
+      reader_(*memory, capture_.progress().sent().tail()),
+      pulse_(capture_.progress().sent().ordinal(), Within(PlausibleLiveTimes(), header_.now_ns)) {
   // The last agent held these only in its own memory.
   capture_.NoteLoss(pb::FLAW_EVENT_DROPPED, reader_.position() - capture_.progress().sent().tail());
   ReadTags();
@@ -108,6 +110,8 @@ void ProbedProcess::ReadTags() {
       IdentifyProcess([&](const char* name) { return identity[name]; }, options_.default_job);
   description.details.MergeFrom(own);
   gpus_.Describe(identity, description.details);
+  world_size_ = description.details.world_size();
+  stall_ns_ = ParseInteger(identity["STEPTRACE_STALL_NS"]).value_or(0);
   description.host = options_.host;
   description.process = std::to_string(header_.pid);
   description.start_ns = Within(PlausibleLiveTimes(), header_.start_ns);
@@ -207,6 +211,7 @@ absl::Status ProbedProcess::Pump(bool connected, bool flush, GpuMonitor& monitor
   const Interval times = PlausibleLiveTimes();
   const auto add = [&](const ring::Event& event, uint64_t position) {
     gpus_.Note(event);
+    pulse_.Note(event);
     capture_.Add(event, position, times);
   };
   reader_.Read(add);
@@ -242,6 +247,23 @@ pb::RankHeartbeat ProbedProcess::Heartbeat() {
     heartbeat.set_open_step_age_ns(std::max<int64_t>(now_ns - start_ns, 0));
   }
   heartbeat.set_phase(text(header_.phase));
+  if (const auto kind = static_cast<size_t>(ring::KindOf(header_.phase));
+      header_.phase != 0 && kind < kLiveCategories.size())
+    heartbeat.set_phase_role(kLiveCategories[kind].role);
+  const pb::Capture& capture = capture_.progress().capture();
+  heartbeat.set_rank(capture.rank());
+  heartbeat.set_world_size(world_size_);
+  heartbeat.set_start_ns(capture.start_ns());
+  heartbeat.set_failed(failed_);
+  if (failed_) heartbeat.set_end_ns(now_ns);
+  heartbeat.set_steps(pulse_.steps());
+  heartbeat.set_usual_step_ns(pulse_.usual_ns());
+  heartbeat.set_idle_ns(now_ns - std::min(now_ns, pulse_.last_ns()));
+  heartbeat.set_frozen_ns(now_ns - probe_now_ns_);
+  heartbeat.set_stall_ns(stall_ns_);
+  if (heartbeat.idle_ns() > 2 * kSecond)
+    heartbeat.set_stack(
+        ValidUtf8({header_.stack.data(), strnlen(header_.stack.data(), header_.stack.size())}));
   if (header_.collective != 0) {
     pb::Collective& collective = *heartbeat.mutable_last_collective();
     collective.set_kind(text(header_.collective));

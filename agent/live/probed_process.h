@@ -10,6 +10,7 @@
 #include "agent/live/live_capture.h"
 #include "agent/live/process_end.h"
 #include "agent/live/process_gpus.h"
+#include "agent/live/pulse.h"
 #include "agent/live/ring_reader.h"
 
 namespace steptrace {
@@ -44,6 +45,11 @@ class ProbedProcess {
   LiveCapture& capture() { return capture_; }
   // Its value of STEPTRACE_RUN.
   const std::string& run() const { return run_; }
+  // A process with neither a rank nor a step may be only a launcher.
+  bool is_rank() {
+    return pulse_.steps() > 0 || header_.step_start_ns != 0 ||
+           capture_.progress().capture().rank_source() != pb::RANK_SOURCE_NONE;
+  }
   bool failed() const { return failed_; }
 
  private:
@@ -66,6 +72,9 @@ class ProbedProcess {
   LiveCapture capture_;
   ring::Reader reader_;
   ProcessGpus gpus_;
+  Pulse pulse_;
+  uint32_t world_size_ = 0;
+  int64_t stall_ns_ = 0;
   std::vector<uint64_t> tags_ = {0};
   std::string run_;
   // The probe's clock, and when that was first read.

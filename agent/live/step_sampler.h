@@ -1,10 +1,9 @@
 // Chooses the steps whose events are kept under `--detail sampled`.
 #pragma once
 
-#include <algorithm>
 #include <deque>
-#include <vector>
 
+#include "trace/sorting.h"
 #include "trace/vocabulary.h"
 
 namespace steptrace {
@@ -14,12 +13,10 @@ class StepSampler {
   // It goes by the step's number, so that all ranks keep the same steps. An unusually slow one
   // takes a quarter longer than the median of the last 64. Give it each step, in order.
   bool Keeps(const pb::Step& step, uint32_t one_in) {
-    std::vector<int64_t> sorted(periods_.begin(), periods_.end());
-    const auto median = sorted.begin() + std::ssize(sorted) / 2;
-    std::ranges::nth_element(sorted, median);
+    const double usual_ns = Median(periods_);
     periods_.push_back(TrainingNs(step));
     if (periods_.size() > 64) periods_.pop_front();
-    return sorted.empty() || step.number() % one_in == 0 || periods_.back() > *median + *median / 4;
+    return step.number() % one_in == 0 || static_cast<double>(periods_.back()) > 1.25 * usual_ns;
   }
 
  private:

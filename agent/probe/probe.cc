@@ -274,6 +274,13 @@ void steptrace_tag(const char* key, const char* value) {
   }
 }
 
+void steptrace_stack(const char* text) {
+  Process* process = Process::Observed(false);
+  if (process == nullptr || text == nullptr) return;
+  auto& stack = process->header().stack;
+  stack[std::string_view(text).copy(stack.data(), stack.size() - 1)] = '\0';
+}
+
 void steptrace_set_rank(int32_t rank, int32_t world_size) {
   Process* process = Process::Get();
   if (process == nullptr) return;

@@ -167,6 +167,9 @@ struct Header {
   std::atomic<Name> collective_group;
   std::atomic<int64_t> collective_sequence;
 
+  // Where the program is, in its own words. It may be read half written.
+  alignas(64) std::array<char, 1024> stack;
+
   // A key's name in the high half and a value's in the low, up to the first zero.
   alignas(64) std::array<std::atomic<uint64_t>, kTags> tags;
 };

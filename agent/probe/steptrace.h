@@ -97,6 +97,8 @@ void steptrace_yield_gpus(void);
 
 /* Describes the process. It can have 256 tags, and a later value replaces an earlier. */
 void steptrace_tag(const char* key, const char* value);
+/* Says where the program is, for when it stalls: a line for each frame, innermost first. */
+void steptrace_stack(const char* text);
 /* Overrides the launcher's rank. Call it before the first step ends. */
 void steptrace_set_rank(int32_t rank, int32_t world_size);
 

@@ -9,7 +9,9 @@ namespace steptrace {
 
 std::unique_ptr<Command> MakeAgentCommand();
 std::unique_ptr<Command> MakeCollectorCommand();
+std::unique_ptr<Command> MakeDiffCommand();
 std::unique_ptr<Command> MakeExportCommand();
+std::unique_ptr<Command> MakeGoodputCommand();
 std::unique_ptr<Command> MakeImportCommand();
 std::unique_ptr<Command> MakeIncidentsCommand();
 std::unique_ptr<Command> MakeInputCommand();
@@ -27,5 +29,8 @@ std::unique_ptr<Command> MakeSimulateCommand();
 std::unique_ptr<Command> MakeStatusCommand();
 std::unique_ptr<Command> MakeStepCommand();
 std::unique_ptr<Command> MakeStepsCommand();
+std::unique_ptr<Command> MakeStragglersCommand();
+std::unique_ptr<Command> MakeTopCommand();
+std::unique_ptr<Command> MakeWhyCommand();
 
 }  // namespace steptrace

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "analysis/verdict.h"
 #include "cli/commands/commands.h"
 #include "cli/report_output.h"
 #include "cli/table.h"
@@ -79,6 +80,7 @@ void PrintMemory(const pb::MemoryResponse& memory, const ReportStyle& style) {
       Print(fmt::format("The peak is in step {}{}.\n", device.step(),
                         device.has_rank() ? fmt::format(" of rank {}", device.rank()) : ""));
     PrintSteps(memory, device.device());
+    if (device.has_growth_bytes_per_step()) PrintParagraph(GrowthInWords(device));
     for (const pb::DeviceMemory::Net& net : device.nets()) {
       Print(fmt::format("{}: {} bytes\n", Printable(net.name()), HumanCount(net.planned_bytes())));
     }

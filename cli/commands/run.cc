@@ -62,6 +62,9 @@ class RunCommand : public Command {
          "With --detail sampled, keep the events of one step in N, 100 by default, and of slow "
          "ones.",
          Into(one_in_, ParsePositive)},
+        {"--stall-after", "DURATION",
+         "The least time with no step that is a stall, 30s by default.",
+         Into(stall_ns_, ParseDuration)},
         {"--drain", "DURATION",
          "How long to wait at the end for the collector to take everything, 20s by default.",
          Into(drain_ns_, ParseDuration)},
@@ -141,6 +144,7 @@ class RunCommand : public Command {
     variables["STEPTRACE_SOCKET"] = socket_.empty() ? "/dev/null" : socket_;
     variables["STEPTRACE_RUN"] = request_.run();
     variables["STEPTRACE_DEFAULT_JOB"] = DefaultJobName(command_, variables, request_.start_ns());
+    if (stall_ns_ > 0) variables["STEPTRACE_STALL_NS"] = std::to_string(stall_ns_);
     if (!job_.empty()) variables["STEPTRACE_JOB"] = job_;
     if (!tags_.empty()) variables["STEPTRACE_TAGS"] = absl::StrJoin(tags_, "\n");
     const ProcessDescription own = IdentifyProcess(
@@ -190,6 +194,7 @@ class RunCommand : public Command {
   std::vector<std::string> tags_;
   std::string detail_ = "all";
   uint32_t one_in_ = 100;
+  int64_t stall_ns_ = 0;
   int64_t drain_ns_ = 20 * kSecond;
   fs::path home_;
   Target target_;

@@ -15,18 +15,6 @@ namespace {
 
 using Column = Table::Column;
 
-Record RankRecord(const pb::RankHeartbeat& rank) {
-  const pb::Collective& collective = rank.last_collective();
-  return Record()
-      .Add("job", rank.job())
-      .Add("step", rank.open_step(), rank.has_open_step())
-      .Add("step_age_ns", rank.open_step_age_ns(), rank.has_open_step())
-      .Add("phase", rank.phase(), !rank.phase().empty())
-      .Add("collective", collective.kind(), rank.has_last_collective())
-      .Add("group", collective.group(), !collective.group().empty())
-      .Add("sequence", collective.sequence(), collective.has_sequence());
-}
-
 Record StatusRecord(const pb::StatusResponse& status) {
   Record counters;
   for (const FlawInfo& flaw : AllFlaws())
@@ -40,7 +28,7 @@ Record StatusRecord(const pb::StatusResponse& status) {
         .Add("files_read", agent.files_read())
         .Add("spool_bytes", agent.spool_bytes())
         .Add("spool_cap_bytes", agent.spool_cap_bytes())
-        .Add("ranks", RecordsOf(agent.ranks(), agent.ranks_size(), RankRecord));
+        .Add("ranks", RecordsOf(agent.ranks(), agent.ranks_size(), HeartbeatRecord));
   }
   Record record;
   record.Add("data", status.data())

@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "agent/importer.h"
-#include "agent/simulator.h"
+#include "agent/simulation/simulator.h"
 #include "cli/transport.h"
 #include "trace/status.h"
 

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.bench import live, stretch
+from tests.bench import diagnosis, live, stretch
 from tests.bench.results import MIB, ROUNDS, report
 from tests.support.processes import BUILD, ENVIRONMENT, SHARED, STEPTRACE, Collector, Word, ask, run
 
@@ -245,6 +245,8 @@ BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "agent": live.bench_agent,
     "gpu": live.bench_gpu,
     "freshness": live.bench_freshness,
+    "accuracy": diagnosis.bench_accuracy,
+    "diagnosis": diagnosis.bench_diagnosis,
 }
 
 

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "agent/simulator.h"
+#include "agent/simulation/simulator.h"
 #include "agent/uplink.h"
 #include "cli/transport.h"
 #include "collector/collector.h"

@@ -114,6 +114,7 @@ def test_every_metric_is_clean_and_documented(cluster):
             return "throttled" in collector.metrics()
 
         eventually(sampled, "a sample of the GPU")
+    run("simulate", "--steps", 2, "--fault", "hang", "--collector", collector.address)
     page = collector.metrics()
     assert promtool_complaints(page) == (0, "")
     assert 'steptrace_job_simulated{training_job="odd \\"name\\" \\\\ é"} 1\n' in page

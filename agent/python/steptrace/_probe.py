@@ -56,6 +56,7 @@ memory: Callable[[int, int, int], None] = _bind("memory", c_int, c_int64, c_int6
 set_rank: Callable[[int, int], None] = _bind("set_rank", c_int, c_int)
 yield_gpus: Callable[[], None] = _bind("yield_gpus")
 _gpu: Callable[[int, bytes, bytes, int], None] = _bind("gpu", c_int, c_char_p, c_char_p, c_int64)
+_stack: Callable[[bytes], None] = _bind("stack", c_char_p)
 _intern: Callable[[bytes, int], int] = _bind("intern", c_char_p, c_int, result=c_uint32)
 _tag: Callable[[bytes, bytes], None] = _bind("tag", c_char_p, c_char_p)
 _exiting: Callable[[int, bytes | None], None] = _bind("exiting", c_int, c_char_p)
@@ -76,6 +77,10 @@ def tag(key: str, text: str) -> None:
 
 def gpu(index: int, uuid: str, model: str, memory_bytes: int) -> None:
     _gpu(index, _encode(uuid), _encode(model), memory_bytes)
+
+
+def stack(text: str) -> None:
+    _stack(_encode(text))
 
 
 def exiting(code: int, reason: str | None = None) -> None:

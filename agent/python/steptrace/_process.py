@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import _thread
 import atexit
 import gc
 import os
 import sys
+import time
 from collections.abc import Callable
+from types import FrameType
 
 from steptrace import _hooks, _probe
 
@@ -18,6 +21,7 @@ _LIBRARIES = (
 )
 
 recording = False
+_followed = 0
 # Whether the program marks its own steps.
 marked = False
 before_numbering: list[Callable[[], None]] = []
@@ -34,6 +38,9 @@ def start(*, even_if_helper: bool = False) -> bool:
     recording = True
     os.environ[_TRACED] = str(os.getpid())
     _hooks.attempt(tag_versions)
+    follow_this_thread()
+    # One from `threading` would show among the program's own.
+    _hooks.attempt(_thread.start_new_thread, _keep_telling_the_stack, ())
     return True
 
 
@@ -51,6 +58,30 @@ def begin_training() -> None:
     if _on_collection not in gc.callbacks:
         gc.callbacks.append(_on_collection)
     tag_versions()
+    follow_this_thread()
+
+
+def follow_this_thread() -> None:
+    global _followed
+    _followed = _thread.get_ident()
+
+
+def _tell_the_stack() -> None:
+    frame: FrameType | None = sys._current_frames().get(_followed)
+    lines: list[str] = []
+    while frame is not None and len(lines) < 20:
+        path = frame.f_code.co_filename
+        if not path.startswith(os.path.dirname(__file__)):
+            lines.append(f"{os.path.basename(path)}:{frame.f_lineno} in {frame.f_code.co_name}")
+        frame = frame.f_back
+    _probe.stack("\n".join(lines))
+
+
+def _keep_telling_the_stack() -> None:
+    """A thread that hangs in a collective or in I/O lets go of the interpreter's lock."""
+    while recording:
+        _hooks.attempt(_tell_the_stack)
+        time.sleep(1)
 
 
 def tag_versions() -> None:
