@@ -14,7 +14,7 @@ CAUSES = {"gpu": "compute", "input": "input", "gc": "gc"}
 
 
 def judge(seed: int, faulty: bool, scratch: Path) -> tuple[bool, bool]:
-    """Return whether the ranks are right, and the cause too. A healthy job's are that it has none."""
+    """Return whether the ranks are right, and whether the cause is too. A healthy job has none."""
     chance = random.Random(seed)
     ranks, steps = round(2 ** chance.uniform(3, 10)), chance.randint(20, 40)
     fault = chance.choice([*CAUSES, "link", "stage"]) if faulty else "none"
