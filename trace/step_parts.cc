@@ -1,13 +1,9 @@
 #include "trace/step_parts.h"
 
-#include "trace/flaws.h"
-
 namespace steptrace {
 
 std::optional<Parts> PartsOf(const pb::Step& step) {
-  if (step.has_logged() || TimedSteps(step) == 0 ||
-      CountOf(pb::FLAW_NO_DEVICE_DATA, step.flaws()) > 0)
-    return std::nullopt;
+  if (step.has_logged() || TimedSteps(step) == 0) return std::nullopt;
   std::array<int64_t, kParts> ns = {};
   int gpus = 0;
   bool has_gpu = false;

@@ -258,13 +258,9 @@ void steptrace_gpu(int32_t gpu, const char* uuid, const char* model, int64_t mem
 }
 
 void steptrace_yield_gpus() {
-  constexpr const char* kReason = "the program started a profiler of its own";
   const KeepErrno keep;
-  if (const auto stop = Process::stop_devices.load()) return stop(kReason);
-  // CUDA has yet to start, and CUPTI must be left alone when it does.
-  Process* process = Process::Get();
-  if (process != nullptr && std::getenv("STEPTRACE_INJECTION") != nullptr)
-    process->LoseDevices(kReason, NowNs());
+  Process::yielded = true;
+  if (const auto stop = Process::stop_devices.load()) stop(Process::kYielded);
 }
 
 void steptrace_tag(const char* key, const char* value) {

@@ -39,6 +39,9 @@ class Process {
   // Ends the tracing of GPUs, for a reason or else because the process is ending. Null if there is
   // none.
   static inline std::atomic<void (*)(const char* reason)> stop_devices = nullptr;
+  // If so before CUDA starts, CUPTI is left alone when it does.
+  static inline std::atomic<bool> yielded = false;
+  static constexpr const char* kYielded = "the program started a profiler of its own";
   void LoseDevices(const char* reason, int64_t since_ns);
 
   // Only a process that has recorded says so.

@@ -198,6 +198,11 @@ def test_a_profiler_that_takes_the_records_unasked_is_not_taken_for_an_idle_gpu(
     assert job.busy() == [50 * MS] + [None] * 30
 
 
+def test_a_profiler_that_starts_before_cuda_keeps_cupti_and_a_cpu_job_lacks_nothing(tmp_path):
+    job = Played(tmp_path, [("yield",), ("begin",), ("end",), *START, *step(2), ("tell_use",)])
+    assert (job.said, job.notes()) == (["00"], [[], ["no_device_data"]])
+
+
 def test_another_tools_injection_is_left_alone(tmp_path):
     job = Played(
         tmp_path, [*START, *step(1), ("tell_use",)], env={"CUDA_INJECTION64_PATH": "nsys.so"}

@@ -222,8 +222,11 @@ extern "C" int InitializeInjection() {
   static std::atomic<bool> called = false;
   const KeepErrno keep;
   Process* const process = Process::Get();
-  if (process == nullptr || called.exchange(true) || process->header().device_stop_ns != 0)
+  if (process == nullptr || called.exchange(true)) return 1;
+  if (Process::yielded) {
+    process->LoseDevices(Process::kYielded, NowNs());
     return 1;
+  }
   const std::optional<Cupti> cupti = Cupti::Load();
   if (cupti) capture = new Capture(*cupti, *process);
   if (const char* failure = cupti ? capture->Start() : "there is no libcupti of CUDA 12 or 13") {
