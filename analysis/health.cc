@@ -26,10 +26,13 @@ bool MayBeWaiting(const pb::RankHeartbeat& rank) {
          rank.phase_role() == pb::ROLE_COLLECTIVE_CALL;
 }
 
+bool IsOver(const Rank& rank) { return rank.state() == "dead" || rank.state() == "ended"; }
+
 std::string Whereabouts(const Rank& rank) {
   const pb::RankHeartbeat& beat = rank.heartbeat();
   std::string words = rank.state() == "hung" ? "is" : "is " + rank.state() + ", and was";
   if (rank.state() == "agent_lost") words = "is not heard from, and was";
+  if (rank.state() == "ended") return fmt::format("ended after {}", Counted(beat.steps(), "step"));
   words += beat.has_open_step() ? fmt::format(" in step {}", beat.open_step())
            : beat.steps() > 0   ? " between steps"
                                 : " starting";
@@ -69,12 +72,12 @@ std::vector<Rank*> FindLaggards(const std::vector<Rank*>& ranks) {
 
 class Judge {
  public:
-  explicit Judge(pb::JobHealth& job) : job_(job) {
+  Judge(pb::JobHealth& job, int64_t unheard_ns) : job_(job), unheard_ns_(unheard_ns) {
     for (Rank& rank : *job.mutable_ranks()) {
       const pb::RankHeartbeat& beat = rank.heartbeat();
       (rank.state() == "running" ? running_ : absent_).push_back(&rank);
       size_ = std::max(size_, beat.world_size());
-      if (rank.state() == "agent_lost" || rank.state() == "dead") continue;
+      if (rank.state() == "agent_lost" || IsOver(rank)) continue;
       idle_ns_ = std::min(idle_ns_, beat.idle_ns());
       least_ns_ = std::max(least_ns_, beat.stall_ns() > 0 ? beat.stall_ns() : kDefaultStallNs);
       starting_ = starting_ || beat.steps() == 0;
@@ -86,27 +89,49 @@ class Judge {
   }
 
   void Run() {
+    const bool finishing = Finishing();
     const double limit_ns = std::max(5.0 * static_cast<double>(job_.period_ns()),
-                                     static_cast<double>(least_ns_) * (paused_     ? 60
-                                                                       : starting_ ? 30
-                                                                                   : 1));
+                                     static_cast<double>(least_ns_) * (paused_ || finishing ? 60
+                                                                       : starting_          ? 30
+                                                                                            : 1));
     if (least_ns_ > 0 && static_cast<double>(idle_ns_) > limit_ns) return Stalled();
-    for (const auto& [own, state, words] :
-         {std::tuple{"dead", "failing", "died"},
-          {"agent_lost", "agent_lost", "cannot be heard, because an agent is lost"}}) {
-      std::vector<uint32_t> ranks;
-      for (const Rank* rank : absent_) {
-        if (rank->state() == own) ranks.push_back(rank->heartbeat().rank());
-      }
-      if (!ranks.empty())
-        return Conclude(state, fmt::format("Its {} {}.", RanksInWords(ranks), words));
+    if (const std::vector<uint32_t> dead = Absent("dead"); !dead.empty())
+      return Conclude("failing", fmt::format("Its {} died.", RanksInWords(dead)));
+    if (const std::vector<uint32_t> lost = Absent("agent_lost"); !lost.empty()) {
+      return Conclude(
+          "agent_lost",
+          fmt::format("Nothing has been heard of its {} for {}, because an agent is lost.",
+                      RanksInWords(lost), HumanDuration(unheard_ns_)));
     }
+    if (finishing)
+      return Conclude("finishing", fmt::format("Its {} ended, and the rest wait for nobody.",
+                                               RanksInWords(Absent("ended"))));
     if (paused_) return Conclude("paused", "It is in a checkpoint or an evaluation.");
     starting_ ? Conclude("starting", "It has yet to finish a step.")
               : Conclude("healthy", "It is making steps.");
   }
 
  private:
+  std::vector<uint32_t> Absent(std::string_view state) const {
+    std::vector<uint32_t> ranks;
+    for (const Rank* rank : absent_) {
+      if (rank->state() == state) ranks.push_back(rank->heartbeat().rank());
+    }
+    return ranks;
+  }
+
+  // Some ranks have ended after the job's last step, and the rest have work of their own.
+  bool Finishing() const {
+    uint64_t steps = 0;
+    for (const Rank* rank : running_) {
+      if (MayBeWaiting(rank->heartbeat())) return false;
+      steps = std::max(steps, rank->heartbeat().steps());
+    }
+    return !absent_.empty() && std::ranges::all_of(absent_, [steps](const Rank* rank) {
+      return rank->state() == "ended" && rank->heartbeat().steps() >= steps;
+    });
+  }
+
   void Conclude(const char* state, std::string summary) {
     job_.set_state(state);
     job_.set_summary(std::move(summary));
@@ -141,6 +166,7 @@ class Judge {
   }
 
   pb::JobHealth& job_;
+  const int64_t unheard_ns_;
   std::vector<Rank*> running_;
   std::vector<Rank*> absent_;
   uint32_t size_ = 0;
@@ -156,6 +182,7 @@ class Judge {
 std::vector<pb::JobHealth> JudgeJobs(std::span<const pb::Heartbeat> agents, int64_t now_ns) {
   // Of a rank's processes, the latest counts.
   std::map<std::string, std::map<uint32_t, Rank>> jobs;
+  std::map<std::string, int64_t> unheard_ns;
   for (const pb::Heartbeat& agent : agents) {
     if (agent.arrival_ns() < now_ns - kForgottenNs) continue;
     for (const pb::RankHeartbeat& beat : agent.ranks()) {
@@ -165,27 +192,29 @@ std::vector<pb::JobHealth> JudgeJobs(std::span<const pb::Heartbeat> agents, int6
       *rank.mutable_heartbeat() = beat;
       rank.set_host(agent.host());
       rank.set_state(beat.failed()                                ? "dead"
+                     : beat.end_ns() != 0                         ? "ended"
                      : agent.arrival_ns() < now_ns - kAgentLostNs ? "agent_lost"
                      : beat.frozen_ns() > kFrozenNs               ? "stopped"
                                                                   : "running");
+      if (rank.state() == "agent_lost") unheard_ns[beat.job()] = now_ns - agent.arrival_ns();
     }
   }
   std::vector<pb::JobHealth> healths;
   for (auto& [name, ranks] : jobs) {
     int64_t attempt_start_ns = kTimeLimit;
     for (const auto& entry : ranks) {
-      if (entry.second.state() != "dead")
+      if (!IsOver(entry.second))
         attempt_start_ns = std::min(attempt_start_ns, entry.second.heartbeat().start_ns());
     }
     if (attempt_start_ns == kTimeLimit) continue;
     pb::JobHealth& job = healths.emplace_back();
     job.set_job(name);
     for (auto& [number, rank] : ranks) {
-      // One that died before the others began was of an earlier attempt.
-      if (rank.state() != "dead" || rank.heartbeat().end_ns() > attempt_start_ns)
+      // One that was over before the others began was of an earlier attempt.
+      if (!IsOver(rank) || rank.heartbeat().end_ns() > attempt_start_ns)
         job.add_ranks()->Swap(&rank);
     }
-    Judge(job).Run();
+    Judge(job, unheard_ns[name]).Run();
   }
   return healths;
 }

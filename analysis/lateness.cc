@@ -31,6 +31,10 @@ struct Standing {
 
   double lateness() const { return late_ns / Sum(*reference); }
   bool late() const { return lateness() >= kLate; }
+  // A rank that saves or evaluates alone is late too, and has spent no more on training.
+  bool worked_longer() const {
+    return Sum(*parts) - (*parts)[kWait] - Sum(*reference) + (*reference)[kWait] >= 0.4 * late_ns;
+  }
 };
 
 // The stretch in which late steps most outnumber the others, and by how many.
@@ -50,18 +54,27 @@ Run BestRun(std::span<const Standing> standings) {
   return best;
 }
 
+// From the first eighth of the steps to the last.
+double GrownNs(std::span<const double> times_ns) {
+  const size_t ends = std::max<size_t>(times_ns.size() / 8, kShortestRun);
+  return 2 * ends > times_ns.size() ? 0
+                                    : Median(times_ns.last(ends)) - Median(times_ns.first(ends));
+}
+
 class Finder {
  public:
-  Finder(std::span<const Member> members, std::span<const StepOfRanks> steps, double weight)
+  Finder(std::span<const Member> members, std::span<const StepOfRanks> steps, double weight,
+         uint32_t missing_ranks)
       : members_(members),
         steps_(steps),
         weight_(weight),
+        missing_ranks_(missing_ranks),
         standings_(members.size()),
         lost_ns_(steps.size()) {
     for (uint32_t step = 0; step < steps.size(); ++step) Compare(step);
   }
 
-  Response Find(uint32_t missing_ranks) {
+  Response Find() {
     if (!steps_.empty()) {
       response_.set_steps(steps_.size());
       response_.set_first_step(steps_.front().number);
@@ -70,7 +83,7 @@ class Finder {
     DescribeRanks();
     const std::string obstacle =
         members_.size() < 2
-            ? (missing_ranks > 0 ? "only one of its ranks was recorded" : "it has one rank")
+            ? (missing_ranks_ > 0 ? "only one of its ranks was recorded" : "it has one rank")
         : !waits_ ? "neither its collectives nor its GPUs' work were recorded"
         : compared_ < kShortestRun
             ? fmt::format("{} can be compared across ranks, and it takes three",
@@ -83,13 +96,13 @@ class Finder {
     if (!response_.stragglers().empty()) {
       response_.set_verdict("straggler");
       response_.set_summary(Accusation());
-    } else if (!obstacle.empty() || missing_ranks > 0) {
+    } else if (!obstacle.empty() || missing_ranks_ > 0) {
       response_.set_verdict("undecided");
       response_.set_summary("Cannot tell, because " +
                             (obstacle.empty()
                                  ? fmt::format("none of these ranks is late and {} missing",
-                                               Counted(missing_ranks, "other") +
-                                                   (missing_ranks == 1 ? " is" : " are"))
+                                               Counted(missing_ranks_, "other") +
+                                                   (missing_ranks_ == 1 ? " is" : " are"))
                                  : obstacle) +
                             '.');
     } else {
@@ -200,11 +213,15 @@ class Finder {
       for (Response::Straggler* rank : ranks) rank->set_whole_host(true);
     }
     auto& named = *response_.mutable_stragglers();
+    const auto urgency = [lately = steps_[steps_.size() - kShortestRun].number](const auto* rank) {
+      return std::pair(rank->last_step() >= lately, rank->lost_ns());
+    };
     std::stable_sort(named.pointer_begin(), named.pointer_end(),
-                     [](const auto* a, const auto* b) { return a->lost_ns() > b->lost_ns(); });
+                     [&](const auto* a, const auto* b) { return urgency(a) > urgency(b); });
     double lost_ns = 0;
     for (const double ns : lost_ns_) lost_ns += ns;
-    response_.set_lost_hours(lost_ns * weight_ * static_cast<double>(members_.size()) /
+    response_.set_lost_hours(lost_ns * weight_ *
+                             static_cast<double>(members_.size() + missing_ranks_) /
                              (3600.0 * kSecond));
     response_.set_on_gpus(members_[0].device != kHost);
   }
@@ -254,22 +271,22 @@ class Finder {
       for (const Member& member : members_) {
         if (member.stage == stages[0].second) ranks.push_back(member.rank);
       }
-      patterns_ += fmt::format(
-          " Pipeline stage {} ({}) works {} longer in each step than any other, so look at how the "
-          "model is split.",
-          stages[0].second, RanksInWords(ranks), HumanDuration(stages[0].first - stages[1].first));
+      const double excess_ns = stages[0].first - stages[1].first;
+      patterns_ +=
+          fmt::format(" Pipeline stage {} ({}) works {} longer in each step than any other, {}.",
+                      stages[0].second, RanksInWords(ranks), HumanDuration(excess_ns),
+                      GrownNs(stage_ns_[stages[0].second]) > excess_ns / 2
+                          ? "which it did not at first"
+                          : "so look at how the model is split");
     }
     if (!response_.stragglers().empty()) return;
 
-    const size_t ends = std::max<size_t>(compared_ / 8, kShortestRun);
-    const std::span waits(least_waits_ns_);
-    const double grown_ns = Median(waits.last(ends)) - Median(waits.first(ends));
-    if (2 * ends <= compared_ && grown_ns >= kLate * period_ns) {
-      response_.set_network(true);
+    if (const double grown_ns = GrownNs(least_waits_ns_); grown_ns >= kLate * period_ns) {
+      response_.set_network(missing_ranks_ == 0);
       patterns_ += fmt::format(
-          " Collectives take {} longer in each step than they did, even for the last rank to join, "
-          "which points at the network.",
-          HumanDuration(grown_ns));
+          " Collectives take {} longer in each step than they did, {}.", HumanDuration(grown_ns),
+          response_.network() ? "even for the last rank to join, which points at the network"
+                              : "perhaps in waiting for a missing rank");
     }
 
     std::set<uint32_t> late_steps;
@@ -278,7 +295,7 @@ class Finder {
     for (size_t at = 0; at < members_.size(); ++at) {
       for (const Standing& standing : standings_[at]) {
         // The last of many ranks is always somewhat late, so only a clear pause counts.
-        if (standing.lateness() < 2 * kLate) continue;
+        if (standing.lateness() < 2 * kLate || !standing.worked_longer()) continue;
         late_steps.insert(standing.step);
         if (late_ranks.empty() || late_ranks.back() != members_[at].rank)
           late_ranks.push_back(members_[at].rank);
@@ -302,31 +319,36 @@ class Finder {
   std::string Accusation() const {
     const Response::Straggler& worst = response_.stragglers(0);
     std::vector<uint32_t> others;
+    bool at_other_times = true;
     for (const Response::Straggler& other : response_.stragglers()) {
-      if (&other != &worst && !(worst.whole_host() && other.host() == worst.host()))
-        others.push_back(other.rank());
+      if (&other == &worst || (worst.whole_host() && other.host() == worst.host())) continue;
+      others.push_back(other.rank());
+      at_other_times = at_other_times && (other.last_step() < worst.first_step() ||
+                                          other.first_step() > worst.last_step());
     }
     const std::string where = worst.host() +
                               (worst.host().empty() || worst.device().empty() ? "" : ", ") +
                               worst.device();
     return fmt::format(
-        "{} holds the others up by {} of each step, from {}, in {} of the steps from {} to {}.{} "
+        "{} holds the others up by {} of each step, from {}, in {} of the steps from {}{} to {}.{} "
         "That has cost {:.3g} {}-hours.",
         worst.whole_host()
             ? "Host " + worst.host()
             : fmt::format("Rank {}{}", worst.rank(), where.empty() ? "" : " (" + where + ")"),
         WholePercent(worst.lateness()), CauseInWords(worst.cause()),
         WholePercent(static_cast<double>(worst.late_steps()) / static_cast<double>(worst.steps())),
-        worst.first_step(), worst.last_step(),
+        weight_ > 1 ? "about " : "", worst.first_step(), worst.last_step(),
         others.empty()
             ? ""
-            : fmt::format(" So {} {}.", others.size() == 1 ? "does" : "do", RanksInWords(others)),
+            : fmt::format(" So {} {}{}.", others.size() == 1 ? "does" : "do", RanksInWords(others),
+                          at_other_times ? ", in other steps" : ""),
         response_.lost_hours(), response_.on_gpus() ? "GPU" : "rank");
   }
 
   const std::span<const Member> members_;
   const std::span<const StepOfRanks> steps_;
   const double weight_;
+  const uint32_t missing_ranks_;
   std::deque<Parts> references_;
   // By member, in the order of the steps.
   std::vector<std::vector<Standing>> standings_;
@@ -357,14 +379,15 @@ Parts MostWaiting(std::vector<const Parts*>& rows) {
 }
 
 Part LargestExcess(const Parts& parts, const Parts& reference) {
-  return std::ranges::max({kInput, kCompute, kCopy, kGc, kHostPart}, {},
-                          [&](Part part) { return parts[part] - reference[part]; });
+  constexpr std::array kCauses = {kInput, kCompute, kCopy, kGc, kHostPart};
+  return *std::ranges::max_element(kCauses, {},
+                                   [&](Part part) { return parts[part] - reference[part]; });
 }
 
 pb::StragglersResponse FindStragglers(std::span<const Member> members,
                                       std::span<const StepOfRanks> steps, double weight,
                                       uint32_t missing_ranks) {
-  return Finder(members, steps, weight).Find(missing_ranks);
+  return Finder(members, steps, weight, missing_ranks).Find();
 }
 
 }  // namespace steptrace

@@ -28,28 +28,29 @@ std::vector<double> Smoothed(std::span<const double> periods) {
 
 double Deviation(std::span<const double> values, double median) {
   std::vector<double> distances;
+  distances.reserve(values.size());
   for (const double value : values) distances.push_back(std::abs(value - median));
   return 1.4826 * Median(distances);
 }
 
-}  // namespace
-
-std::optional<size_t> FindSlowdown(std::span<const double> periods) {
-  const size_t count = periods.size();
-  if (count < kFewestBefore + kFewestAfter) return std::nullopt;
-  const std::vector<double> levels = Smoothed(periods);
+// Where the mean level rises most, or zero if it does nowhere.
+size_t BestSplit(std::span<const double> levels) {
   double all = 0;
   for (const double level : levels) all += level;
   size_t split = 0;
   double best = 0, sum = 0;
-  for (size_t at = 1; at + kFewestAfter <= count; ++at) {
+  for (size_t at = 1; at + kFewestAfter <= levels.size(); ++at) {
     sum += levels[at - 1];
-    const auto before = static_cast<double>(at), after = static_cast<double>(count - at);
+    const auto before = static_cast<double>(at), after = static_cast<double>(levels.size() - at);
     const double rise = ((all - sum) / after - sum / before) * std::sqrt(before * after);
     if (at >= kFewestBefore && rise > best) std::tie(best, split) = std::pair(rise, at);
   }
-  if (split == 0) return std::nullopt;
+  return split;
+}
 
+// The very step of a shift near `split`, if that is one.
+std::optional<size_t> ShiftNear(std::span<const double> periods, size_t split) {
+  const size_t count = periods.size();
   const double before = Median(periods.first(split)), after = Median(periods.subspan(split));
   const double noise =
       std::max(Deviation(periods.first(split), before), Deviation(periods.subspan(split), after));
@@ -67,6 +68,32 @@ std::optional<size_t> FindSlowdown(std::span<const double> periods) {
     if (misfit < least) std::tie(least, split) = std::pair(misfit, at + 1);
   }
   return split;
+}
+
+}  // namespace
+
+std::optional<size_t> FindSlowdown(std::span<const double> periods) {
+  if (periods.size() < kFewestBefore + kFewestAfter) return std::nullopt;
+  const std::vector<double> levels = Smoothed(periods);
+  // The largest rise may be into a stretch that is over, and hide a later one.
+  for (size_t from = 0, tries = 0; tries < 6; ++tries) {
+    const size_t split = BestSplit(std::span(levels).subspan(from));
+    if (split == 0) break;
+    from += split;
+    if (const std::optional<size_t> shift = ShiftNear(periods, from)) return shift;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::pair<size_t, size_t>> FindSlowStretch(std::span<const double> periods) {
+  const double slow = 1.2 * Median(periods);
+  size_t end = 0;
+  for (int64_t at = 0, score = 0, best = 4; at < std::ssize(periods); ++at) {
+    score = std::max<int64_t>(score, 0) + (periods[at] >= slow ? 1 : -1);
+    if (score > best) std::tie(best, end) = std::pair(score, at + 1);
+  }
+  const std::optional<size_t> first = FindSlowdown(periods.first(end));
+  return first ? std::optional(std::pair(*first, end)) : std::nullopt;
 }
 
 std::optional<double> FindGrowth(std::span<const double> levels) {

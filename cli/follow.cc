@@ -16,7 +16,7 @@ absl::Status FollowSteps(const QueryFlags& flags, pb::StepsRequest request) {
   for (absl::Status last;; std::this_thread::sleep_for(std::chrono::milliseconds(250))) {
     std::vector<pb::StepRow> rows;
     pb::Cursor cursor;
-    const absl::Status status = Ask(
+    absl::Status status = Ask(
         flags.target, request, [&](pb::StepRow& row) { rows.push_back(std::move(row)); }, &cursor);
     if (!status.ok()) {
       const bool passing =

@@ -43,6 +43,9 @@ absl::StatusOr<pb::GoodputResponse> AnswerGoodput(const JobView& view);
 absl::StatusOr<pb::Comparison> AnswerDiff(const Snapshot& store, const pb::DiffRequest& request);
 absl::StatusOr<pb::TopResponse> AnswerTop(const Snapshot& store, const pb::TopRequest& request);
 
+// Empty unless the job is running, and the view is not limited to some steps.
+absl::StatusOr<pb::JobHealth> HealthOf(const JobView& view);
+
 // Of its latest live process.
 absl::StatusOr<google::protobuf::Map<std::string, std::string>> TagsOf(const JobView& view);
 

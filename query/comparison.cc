@@ -66,6 +66,8 @@ struct Side {
   std::vector<JobPeriod> periods;
   // Each rank's median of each part.
   std::map<uint32_t, Parts> ranks;
+  // The ranks of each stage of a pipeline.
+  std::map<uint32_t, std::vector<uint32_t>> stages;
   std::map<std::string, std::string> tags;
   // Of the ranks that are looked into.
   uint64_t throttle_reasons = 0;
@@ -95,6 +97,7 @@ absl::StatusOr<Side> ReadSide(const JobView& view, pb::Comparison::Side& out) {
     }
   }
   for (size_t member = 0; member < values.size(); ++member) {
+    side.stages[read.members[member].stage].push_back(read.members[member].rank);
     for (size_t part = 0; part < kParts && !values[member][0].empty(); ++part)
       side.ranks[read.members[member].rank][part] = Median(values[member][part]);
   }
@@ -104,6 +107,14 @@ absl::StatusOr<Side> ReadSide(const JobView& view, pb::Comparison::Side& out) {
 }
 
 double OwnNs(const Parts& parts) { return Sum(parts) - parts[kWait]; }
+
+// A C++ signature can fill a screen.
+std::string ShortName(std::string_view name) {
+  constexpr size_t kLongest = 60;
+  if (name.size() <= kLongest) return std::string(name);
+  name.remove_prefix(name.starts_with("void ") ? 5 : 0);
+  return ValidUtf8(name.substr(0, std::min(name.find('<', 1), kLongest))) + "…";
+}
 
 class Comparer {
  public:
@@ -129,42 +140,80 @@ class Comparer {
   }
 
  private:
-  // A rank accounts for the change if its own time changed by half of that more than most ranks'.
+  // A rank accounts for the change if its own time changed by half of that more than most ranks',
+  // and nearly as much as any's. One that a side lacks is compared with that side's median.
   void SplitByRank() {
+    if (sides_[0].ranks.empty() || sides_[1].ranks.empty()) return;
+    std::array<double, 2> usual_ns = {};
+    std::set<uint32_t> all;
+    for (const bool after : {false, true}) {
+      std::vector<double> own_ns;
+      for (const auto& [rank, parts] : sides_[after].ranks) {
+        all.insert(rank);
+        own_ns.push_back(OwnNs(parts));
+      }
+      usual_ns[after] = Median(own_ns);
+    }
     Ledger ranks;
     std::vector<std::pair<double, uint32_t>> changes;
-    for (const auto& [rank, after] : sides_[1].ranks) {
-      const auto before = sides_[0].ranks.find(rank);
-      if (before == sides_[0].ranks.end()) continue;
-      changes.emplace_back(direction_ * (OwnNs(after) - OwnNs(before->second)), rank);
-      ranks.Add(false, std::to_string(rank), OwnNs(before->second));
-      ranks.Add(true, std::to_string(rank), OwnNs(after));
+    for (const uint32_t rank : all) {
+      std::array<double, 2> own_ns = usual_ns;
+      for (const bool after : {false, true}) {
+        if (sides_[after].ranks.contains(rank)) own_ns[after] = OwnNs(sides_[after].ranks[rank]);
+        ranks.Add(after, std::to_string(rank), own_ns[after]);
+      }
+      changes.emplace_back(direction_ * (own_ns[1] - own_ns[0]), rank);
     }
     ranks.Write(direction_, *out_.mutable_ranks());
-    if (changes.empty()) return;
     std::ranges::sort(changes);
-    if (std::abs(out_.change()) >= 0.02 &&
-        changes.back().first - changes[changes.size() / 8].first >= 0.5 * std::abs(difference_ns_))
-      out_.set_rank(changes.back().second);
+    const double least_ns = changes[changes.size() / 8].first;
+    const double most_ns = changes.back().first - least_ns;
+    if (std::abs(out_.change()) >= 0.02 && most_ns >= 0.5 * std::abs(difference_ns_)) {
+      for (const auto& [change_ns, rank] : changes) {
+        if (change_ns - least_ns >= 0.7 * most_ns) culprits_.push_back(rank);
+      }
+    }
+    std::ranges::sort(culprits_);
+    if (culprits_.size() == 1) out_.set_rank(culprits_[0]);
     Ledger parts;
     for (const bool after : {false, true}) {
-      for (const auto& [rank, own] : sides_[after].ranks) {
-        if (out_.has_rank() && rank != out_.rank()) continue;
+      const std::vector<uint32_t> chosen = RanksToLookInto(sides_[after]);
+      for (const uint32_t rank : chosen) {
         for (size_t part = 0; part < kParts; ++part)
-          parts.Add(
-              after, std::string(kPartNames[part]),
-              own[part] / static_cast<double>(out_.has_rank() ? 1 : sides_[after].ranks.size()));
+          parts.Add(after, std::string(kPartNames[part]),
+                    sides_[after].ranks[rank][part] / static_cast<double>(chosen.size()));
       }
     }
     parts.Write(direction_, *out_.mutable_parts());
     if (!out_.parts().empty()) out_.set_cause(out_.parts(0).name());
   }
 
+  // The culprits, or all if the side has none of them.
+  std::vector<uint32_t> RanksToLookInto(const Side& side) const {
+    std::vector<uint32_t> ranks;
+    std::ranges::copy_if(culprits_, std::back_inserter(ranks),
+                         [&](uint32_t rank) { return side.ranks.contains(rank); });
+    if (!ranks.empty()) return ranks;
+    for (const auto& rank : side.ranks) ranks.push_back(rank.first);
+    return ranks;
+  }
+
+  std::string CulpritsInWords() const {
+    for (const auto& [stage, ranks] : sides_[1].stages) {
+      if (ranks.size() > 1 && ranks == culprits_)
+        return fmt::format("pipeline stage {} ({})", stage, RanksInWords(ranks));
+    }
+    return RanksInWords(culprits_);
+  }
+
   absl::Status LookInto(bool after) {
     Side& side = sides_[after];
     pb::Filter filter = side.view->filter();
-    if (out_.has_rank()) filter.mutable_ranks()->Clear();
-    if (out_.has_rank()) filter.add_ranks(out_.rank());
+    if (!culprits_.empty()) {
+      const std::vector<uint32_t> ranks = RanksToLookInto(side);
+      filter.mutable_ranks()->Assign(ranks.begin(),
+                                     ranks.begin() + std::min<ptrdiff_t>(std::ssize(ranks), 4));
+    }
     // A whole job's first step holds its warm-up.
     const size_t skipped = side.periods.size() > 3 && !side.view->limits_steps();
     const JobPeriod& first = side.periods[std::max(
@@ -262,7 +311,7 @@ class Comparer {
       words += '.';
       return;
     }
-    if (out_.has_rank()) words += fmt::format(", because of rank {}", out_.rank());
+    if (!culprits_.empty()) words += ", because of " + CulpritsInWords();
     if (!out_.cause().empty()) words += fmt::format(", from {}", CauseInWords(out_.cause()));
     words += '.';
     // While a GPU is the cause, the host's calls only wait for it.
@@ -278,13 +327,17 @@ class Comparer {
     }
     if (largest != nullptr && direction_ * Difference(*largest) >= 0.4 * std::abs(difference_ns_)) {
       out_.set_culprit(largest->name());
-      words += fmt::format(" {} accounts for {} of each step, ", largest->name(),
-                           HumanDuration(std::abs(Difference(*largest))));
+      words += fmt::format(
+          " {} accounts for {} of each step, ", ShortName(largest->name()),
+          HumanDuration(std::min(std::abs(Difference(*largest)), std::abs(difference_ns_))));
       words += direction_ * largest->more_calls_ns() > direction_ * Difference(*largest) / 2
                    ? fmt::format("with {:.4g} calls against {:.4g}.", largest->after_calls(),
                                  largest->before_calls())
                    : fmt::format("with {} calls.", direction_ > 0 ? "slower" : "faster");
     }
+    if (sides_[0].ranks.size() != sides_[1].ranks.size() && !out_.ranks().empty())
+      words += fmt::format(" It has {} against {}.", Counted(sides_[1].ranks.size(), "rank"),
+                           sides_[0].ranks.size());
     for (const std::string& note : out_.device_notes()) words.append(" ").append(note);
   }
 
@@ -292,6 +345,8 @@ class Comparer {
   pb::Comparison& out_;
   const double difference_ns_;
   const double direction_;
+  // The ranks that account for the change, ascending.
+  std::vector<uint32_t> culprits_;
   Ledger phases_, kernels_, ops_, calls_;
 };
 

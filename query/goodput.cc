@@ -45,6 +45,7 @@ void Summarize(pb::GoodputResponse& response) {
 
 // Ranks keep in step, so the lowest stands for the job.
 absl::StatusOr<pb::GoodputResponse> AnswerGoodput(const JobView& view) {
+  RETURN_IF_ERROR(CheckMatches(view));
   std::vector<Taken> steps;
   Interval wall;
   RETURN_IF_ERROR(
@@ -74,14 +75,31 @@ absl::StatusOr<pb::GoodputResponse> AnswerGoodput(const JobView& view) {
     if (!step.unfinished) last_attempts[step.number] = step.attempt;
   }
   const auto usual_ns = static_cast<int64_t>(Median(lengths));
+  // A job may have a stall time of its own, and the collector has judged by that.
+  std::vector<pb::Finding> stalls;
+  RETURN_IF_ERROR(view.ForEachFinding([&](const Roster::Entry&, const pb::Finding& finding) {
+    if (finding.incident().kind() == "stall") stalls.push_back(finding);
+  }));
+  const auto stalled = [&](const Taken& step) {
+    return step.training_ns() > 5 * usual_ns &&
+           (step.training_ns() > kDefaultStallNs ||
+            std::ranges::any_of(stalls, [&](const pb::Finding& stall) {
+              return stall.has_step() ? stall.step() == step.number
+                                      : step.period.Holds(stall.time_ns());
+            }));
+  };
+  ASSIGN_OR_RETURN(const pb::JobHealth health, HealthOf(view));
   int64_t accounted_ns = 0;
+  for (const pb::JobHealth::Rank& rank : health.ranks()) {
+    if (health.state() == "stalled" && rank.heartbeat().end_ns() == 0)
+      accounted_ns = std::max(accounted_ns, rank.heartbeat().idle_ns());
+  }
+  response.set_stall_ns(accounted_ns);
   for (size_t at = 0; at < steps.size(); ++at) {
     const Taken& step = steps[at];
     const bool opens = at == 0 || steps[at - 1].attempt != step.attempt;
     // An attempt's first step holds its warm-up, and that is no stall.
-    const int64_t stall_ns = !opens && step.training_ns() > std::max(5 * usual_ns, kDefaultStallNs)
-                                 ? step.training_ns() - usual_ns
-                                 : 0;
+    const int64_t stall_ns = !opens && stalled(step) ? step.training_ns() - usual_ns : 0;
     const int64_t restart_ns =
         opens && at > 0 ? std::max<int64_t>(step.period.start - steps[at - 1].period.end, 0) : 0;
     if (step.unfinished || last_attempts[step.number] != step.attempt) {

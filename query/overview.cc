@@ -85,6 +85,9 @@ absl::Status AddHostTime(const JobView& view, pb::OverviewResponse& overview) {
 // What the other questions find, the most pressing first.
 absl::StatusOr<Remarks> Diagnose(const JobView& view, pb::OverviewResponse& overview) {
   Remarks remarks;
+  ASSIGN_OR_RETURN(const pb::JobHealth health, HealthOf(view));
+  if (health.state() == "agent_lost")
+    remarks.push_back({health.summary(), "`steptrace status` says which. Start it again."});
   ASSIGN_OR_RETURN(const pb::StragglersResponse stragglers, GlanceAtStragglers(view));
   if (stragglers.verdict() == "straggler" || stragglers.has_slow_stage() || stragglers.network() ||
       stragglers.rotates())

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "absl/container/inlined_vector.h"
 #include "analysis/stages.h"
 #include "trace/flaws.h"
 #include "trace/status.h"
@@ -65,6 +66,18 @@ absl::StatusOr<RankSteps> ReadRankSteps(const JobView& view, size_t most_rows) {
   return result;
 }
 
+absl::Status CheckMatches(const JobView& view) {
+  if (!view.filtered() || !view.Captures().empty()) return absl::OkStatus();
+  return Error(Code::kNotFound, "no step of {} matches", view.job());
+}
+
+bool OnlyLogs(const JobView& view) {
+  const std::vector<const Roster::Entry*> captures = view.Captures();
+  return !captures.empty() && std::ranges::all_of(captures, [](const Roster::Entry* capture) {
+    return capture->state.capture().logged();
+  });
+}
+
 JobView LowestRanks(const JobView& view, size_t count) {
   std::set<uint32_t> ranks;
   for (const Roster::Entry* capture : view.Captures()) {
@@ -77,18 +90,32 @@ JobView LowestRanks(const JobView& view, size_t count) {
 }
 
 absl::StatusOr<std::vector<JobPeriod>> ReadPeriods(const JobView& view) {
-  using Sums = std::map<std::pair<uint32_t, int64_t>, std::pair<double, int>>;
-  Sums traced, logged;
-  RETURN_IF_ERROR(LowestRanks(view, 4).ForEachStep([&](const Roster::Entry& capture,
-                                                       const pb::Step& step) {
-    if (IsPartial(step) || TimedSteps(step) == 0) return;
-    auto& [sum_ns, count] = (step.has_logged() ? logged : traced)[{capture.attempt, step.number()}];
-    sum_ns += static_cast<double>(TrainingNs(step));
-    ++count;
-  }));
+  struct OfRank {
+    uint32_t rank = 0;
+    int64_t training_ns = 0;
+    int64_t pause_ns = 0;
+  };
+  std::map<std::pair<uint32_t, int64_t>, absl::InlinedVector<OfRank, 4>> traced, logged;
+  RETURN_IF_ERROR(
+      LowestRanks(view, 4).ForEachStep([&](const Roster::Entry& capture, const pb::Step& step) {
+        if (IsPartial(step) || TimedSteps(step) == 0) return;
+        (step.has_logged() ? logged : traced)[{capture.attempt, step.number()}].push_back(
+            {capture.rank, TrainingNs(step), PeriodNs(step) - TrainingNs(step)});
+      }));
   std::vector<JobPeriod> periods;
-  for (const auto& [step, sum] : logged.size() > 2 * traced.size() ? logged : traced)
-    periods.push_back({step.first, step.second, sum.first / sum.second});
+  OfRank before;
+  for (const auto& [step, ranks] : logged.size() > 2 * traced.size() ? logged : traced) {
+    const OfRank own = std::ranges::max(ranks, {}, &OfRank::pause_ns);
+    const OfRank longest = own.pause_ns >= before.pause_ns ? own : before;
+    double sum_ns = 0, count = 0;
+    for (const OfRank& rank : ranks) {
+      if (longest.pause_ns > 0 && rank.rank != longest.rank) continue;
+      sum_ns += static_cast<double>(rank.training_ns);
+      ++count;
+    }
+    if (count > 0) periods.push_back({step.first, step.second, sum_ns / count});
+    before = own;
+  }
   return periods;
 }
 

@@ -26,12 +26,18 @@ absl::StatusOr<RankSteps> ReadRankSteps(const JobView& view, size_t most_rows);
 struct JobPeriod {
   uint32_t attempt;
   int64_t number;
-  // Their mean, less checkpoints and evaluation.
+  // Their mean, less checkpoints and evaluation. Where only some ranks pause, the rest wait for
+  // them in that step or the next, so it is that of the rank which paused longest.
   double period_ns;
 };
 
 // In order. Traces count, unless only logs time the job or they time many more steps.
 absl::StatusOr<std::vector<JobPeriod>> ReadPeriods(const JobView& view);
+
+// Fails with kNotFound if the filter leaves no step.
+absl::Status CheckMatches(const JobView& view);
+// Whether all of its steps are from logs.
+bool OnlyLogs(const JobView& view);
 
 // The view with only the lowest `count` of its ranks.
 JobView LowestRanks(const JobView& view, size_t count);

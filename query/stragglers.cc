@@ -93,6 +93,11 @@ absl::StatusOr<Response> Judge(const JobView& view, const RankSteps& read) {
     missing = details.world_size() - std::min<uint32_t>(details.world_size(), read.members.size());
   }
   Response response = FindStragglers(read.members, read.steps, read.weight, missing);
+  if (OnlyLogs(view))
+    response.set_summary("Cannot tell, because a log does not say how long each rank waits.");
+  if (read.members.size() == 1 &&
+      (!view.filter().ranks().empty() || !view.filter().hosts().empty()))
+    response.set_summary("Cannot tell, because the filter leaves one rank.");
   response.set_sampled(read.weight > 1);
   response.set_simulated(IsSimulated(view));
   return response;
@@ -106,6 +111,7 @@ absl::StatusOr<Response> GlanceAtStragglers(const JobView& view) {
 }
 
 absl::StatusOr<Response> AnswerStragglers(const JobView& view) {
+  RETURN_IF_ERROR(CheckMatches(view));
   ASSIGN_OR_RETURN(const RankSteps read, ReadRankSteps(view, 400'000));
   ASSIGN_OR_RETURN(Response response, Judge(view, read));
   // With members missing, neither the shortest duration nor a group's size is known.

@@ -6,8 +6,9 @@ namespace steptrace {
 namespace {
 
 // The most troubled first.
-constexpr std::array<std::string_view, 8> kStates = {
-    "stalled", "failing", "agent_lost", "straggler", "slower", "starting", "paused", "healthy"};
+constexpr std::array<std::string_view, 9> kStates = {"stalled",   "failing",   "agent_lost",
+                                                     "straggler", "slower",    "starting",
+                                                     "paused",    "finishing", "healthy"};
 
 absl::Status JudgeSpeed(const JobView& whole, pb::JobHealth& job) {
   constexpr int64_t kLately = 100;
@@ -32,6 +33,14 @@ absl::Status JudgeSpeed(const JobView& whole, pb::JobHealth& job) {
 }
 
 }  // namespace
+
+absl::StatusOr<pb::JobHealth> HealthOf(const JobView& view) {
+  ASSIGN_OR_RETURN(std::vector<pb::Heartbeat> agents, view.store().Heartbeats());
+  for (pb::JobHealth& job : JudgeJobs(agents, NowNs())) {
+    if (job.job() == view.job() && !view.only_steps()) return std::move(job);
+  }
+  return pb::JobHealth();
+}
 
 absl::StatusOr<pb::TopResponse> AnswerTop(const Snapshot& store, const pb::TopRequest& request) {
   ASSIGN_OR_RETURN(const std::vector<pb::Heartbeat> agents, store.Heartbeats());

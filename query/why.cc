@@ -45,8 +45,27 @@ absl::Status Explain(const JobView& view, Periods before, Periods after, const s
 
 std::vector<double> LengthsOf(Periods steps) {
   std::vector<double> lengths;
+  lengths.reserve(steps.size());
   for (const JobPeriod& step : steps) lengths.push_back(step.period_ns);
   return lengths;
+}
+
+// "step 7", or in a job that has restarted, "step 7 of attempt 2".
+std::string StepInWords(Periods all, size_t at) {
+  return fmt::format("step {}{}", all[at].number,
+                     all.front().attempt == all.back().attempt
+                         ? ""
+                         : fmt::format(" of attempt {}", all[at].attempt));
+}
+
+// Empty unless the steps before `end` had got slower themselves.
+std::string EarlierShift(Periods all, size_t end) {
+  const std::vector<double> lengths = LengthsOf(all.first(end));
+  const std::optional<size_t> shift = FindSlowdown(lengths);
+  if (!shift) return "";
+  return fmt::format(" Steps had slowed already, from {} before {}.",
+                     HumanDuration(Median(std::span(lengths).first(*shift))),
+                     StepInWords(all, *shift));
 }
 
 // It is compared with the steps before it, or failing those, with the steps after.
@@ -75,15 +94,18 @@ absl::Status ExplainOneStep(const JobView& view, pb::WhyResponse& response) {
     return Explain(whole, others, Periods(periods).subspan(at, 1),
                    fmt::format("Step {} took ", number), response);
   response.set_verdict("steady");
-  response.set_summary(fmt::format(
-      "Step {} took {}, apart from any checkpoint or evaluation, and the steps beside it {}.",
-      number, HumanDuration(found->period_ns), HumanDuration(usual_ns)));
+  response.set_summary(
+      fmt::format(
+          "Step {} took {}, apart from any checkpoint or evaluation, and the steps beside it {}.",
+          number, HumanDuration(found->period_ns), HumanDuration(usual_ns)) +
+      EarlierShift(periods, at + 1));
   return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::StatusOr<pb::WhyResponse> AnswerWhy(const JobView& view) {
+  RETURN_IF_ERROR(CheckMatches(view));
   pb::WhyResponse response;
   response.set_verdict("undecided");
   response.set_simulated(IsSimulated(view));
@@ -96,8 +118,11 @@ absl::StatusOr<pb::WhyResponse> AnswerWhy(const JobView& view) {
   const std::vector<double> lengths = LengthsOf(periods);
   if (const std::optional<size_t> shift = FindSlowdown(lengths)) {
     RETURN_IF_ERROR(Explain(view, Periods(periods).first(*shift), Periods(periods).subspan(*shift),
-                            fmt::format("From step {}, steps take ", periods[*shift].number),
+                            fmt::format("From {}, steps take ", StepInWords(periods, *shift)),
                             response));
+    response.mutable_summary()->append(EarlierShift(periods, *shift));
+  } else if (periods.empty() && OnlyLogs(view)) {
+    response.set_summary("Cannot tell, because its log gives no step times.");
   } else if (periods.size() < 5) {
     response.set_summary(fmt::format("Cannot tell, because it has {}, and it takes five.",
                                      Counted(periods.size(), "whole step")));
@@ -109,10 +134,17 @@ absl::StatusOr<pb::WhyResponse> AnswerWhy(const JobView& view) {
     response.set_verdict("steady");
     response.set_summary(
         fmt::format("Its steps take {}, and have not got slower.", HumanDuration(usual_ns)));
-    if (slowest.period_ns >= 1.5 * usual_ns)
+    if (const auto stretch = FindSlowStretch(lengths)) {
+      const auto [first, end] = *stretch;
+      response.mutable_summary()->append(
+          fmt::format(" From {0} to step {1} they took {2}, and `--steps -{1}` explains that.",
+                      StepInWords(periods, first), periods[end - 1].number,
+                      HumanDuration(Median(std::span(lengths).subspan(first, end - first)))));
+    } else if (slowest.period_ns >= 1.5 * usual_ns) {
       response.mutable_summary()->append(
           fmt::format(" The slowest took {}, and `--steps {}` explains it.",
                       HumanDuration(slowest.period_ns), slowest.number));
+    }
   }
   return response;
 }

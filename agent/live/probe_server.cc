@@ -21,7 +21,7 @@ constexpr auto kFlushPeriod = 500ms;
 // While the collector is away nobody waits for the steps, and larger batches take less room.
 constexpr auto kBackloggedFlushPeriod = 5s;
 constexpr uint64_t kBacklogBytes = uint64_t{4} << 20;
-constexpr size_t kMostFailed = 32;
+constexpr size_t kMostEnded = 32;
 constexpr size_t kMostClients = 1024;
 
 absl::StatusOr<File> Listen(const std::filesystem::path& path) {
@@ -120,9 +120,9 @@ void ProbeServer::Pass(bool flush) {
     if (!client.process) return !connected;
     ProbedProcess& process = *client.process;
     trouble.Update(process.Pump(connected, flush, gpus_, spool_));
-    if (process.finished() && process.failed() && process.is_rank()) {
-      failed_.push_back(process.Heartbeat());
-      if (failed_.size() > kMostFailed) failed_.pop_front();
+    if (process.finished() && process.is_rank()) {
+      ended_.push_back(process.Heartbeat());
+      if (ended_.size() > kMostEnded) ended_.pop_front();
     }
     if (process.run().empty()) return process.finished();
     const pb::Progress& progress = process.capture().progress();
@@ -163,7 +163,7 @@ void ProbeServer::AddHeartbeats(pb::Heartbeat& heartbeat) {
     if (client.process && client.process->is_rank())
       *heartbeat.add_ranks() = client.process->Heartbeat();
   }
-  heartbeat.mutable_ranks()->Add(failed_.begin(), failed_.end());
+  heartbeat.mutable_ranks()->Add(ended_.begin(), ended_.end());
 }
 
 void ProbeServer::StartAfresh(uint64_t capture_id) {

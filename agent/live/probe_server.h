@@ -63,8 +63,8 @@ class ProbeServer {
   std::mutex mutex_;
   std::list<Client> clients_;
   std::map<std::string, Run> runs_;
-  // The last heartbeats of the latest ranks to fail, which other ranks may be waiting for.
-  std::deque<pb::RankHeartbeat> failed_;
+  // The last heartbeats of the latest ranks to end, which other ranks may be waiting for.
+  std::deque<pb::RankHeartbeat> ended_;
   absl::Status trouble_;
   std::jthread thread_;
 };

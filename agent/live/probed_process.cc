@@ -255,7 +255,7 @@ pb::RankHeartbeat ProbedProcess::Heartbeat() {
   heartbeat.set_world_size(world_size_);
   heartbeat.set_start_ns(capture.start_ns());
   heartbeat.set_failed(failed_);
-  if (failed_) heartbeat.set_end_ns(now_ns);
+  if (finished_) heartbeat.set_end_ns(now_ns);
   heartbeat.set_steps(pulse_.steps());
   heartbeat.set_usual_step_ns(pulse_.usual_ns());
   heartbeat.set_idle_ns(now_ns - std::min(now_ns, pulse_.last_ns()));

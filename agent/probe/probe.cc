@@ -10,7 +10,6 @@
 namespace steptrace::probe {
 namespace {
 
-using ring::Event;
 using ring::Kind;
 using ring::Name;
 using ring::Type;

@@ -130,6 +130,8 @@ struct alignas(64) Record {
   Event event;
 };
 
+// The padding keeps what different threads write on different cache lines.
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding)
 struct Header {
   uint64_t magic;
   uint32_t version;

@@ -73,14 +73,18 @@ void PrintMemory(const pb::MemoryResponse& memory, const ReportStyle& style) {
                     "steptrace.memory().",
                     style.job));
   }
+  bool printed = false;
   for (const pb::DeviceMemory& device : memory.devices()) {
-    if (&device != &memory.devices(0)) Print("\n");
+    if (device.has_growth_bytes_per_step()) PrintParagraph(GrowthInWords(device));
+    printed = printed || device.has_growth_bytes_per_step();
+  }
+  for (const pb::DeviceMemory& device : memory.devices()) {
+    if (std::exchange(printed, true)) Print("\n");
     Print(fmt::format("{}: {}\n", Styled(Style::kBold, device.device()), DescribeMemory(device)));
     if (device.has_step())
       Print(fmt::format("The peak is in step {}{}.\n", device.step(),
                         device.has_rank() ? fmt::format(" of rank {}", device.rank()) : ""));
     PrintSteps(memory, device.device());
-    if (device.has_growth_bytes_per_step()) PrintParagraph(GrowthInWords(device));
     for (const pb::DeviceMemory::Net& net : device.nets()) {
       Print(fmt::format("{}: {} bytes\n", Printable(net.name()), HumanCount(net.planned_bytes())));
     }

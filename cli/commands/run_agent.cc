@@ -30,9 +30,11 @@ class SharedStore {
   bool TryToServe() {
     absl::StatusOr<std::unique_ptr<Connection>> store =
         Connection::Open(target_, Connection::kIngest, &address_);
-    if (store.ok()) store_ = *std::move(store);
-    if (!store_ && std::exchange(reported_, store.status()) != store.status())
+    if (store.ok()) {
+      store_ = *std::move(store);
+    } else if (std::exchange(reported_, store.status()) != store.status()) {
       spdlog::warn("{}", Message(reported_));
+    }
     return store_ != nullptr;
   }
 

@@ -69,14 +69,11 @@ void PrintHeat(const Response& response) {
                   folded ? "" : Percent(response.ranks(at).lateness()), shades});
   }
   Print("\n" + table.Render(TerminalWidth()));
-  Print(Styled(Style::kDim, fmt::format("Late by ░ 5%  ▒ 10%  ▓ 20%  █ 40% of a step{}.",
-                                        folded ? ", for the latest rank of each row" : "")) +
-        '\n');
+  PrintParagraph(fmt::format("Late by ░ 5%  ▒ 10%  ▓ 20%  █ 40% of a step{}.",
+                             folded ? ", for the latest rank of each row" : ""));
   if (response.sampled())
-    Print(Styled(Style::kDim,
-                 fmt::format("A sample of {} was examined. A narrower --steps examines all.",
-                             Counted(response.steps(), "step"))) +
-          '\n');
+    PrintParagraph(fmt::format("A sample of {} was examined. A narrower --steps examines all.",
+                               Counted(response.steps(), "step")));
 }
 
 void PrintTables(const Response& response, const ReportStyle& style) {

@@ -137,5 +137,23 @@ TEST_F(Health, LostAgentsAreNoStall) {
   EXPECT_TRUE(JudgeJobs(agents_, kNowNs).empty());
 }
 
+TEST_F(Health, ARankThatWorksOnAfterTheOthersEndedIsNoStallUnlessItWaitsForThem) {
+  for (const size_t rank : {1, 2}) Rank(rank).set_end_ns(5);
+  EXPECT_THAT(Judged().summary(), HasSubstr("Rank 1 on  ended after 10 steps"));
+  Rank(0).clear_phase_role();
+  EXPECT_EQ(Judged().state(), "finishing");
+  Rank(0).set_end_ns(6);
+  EXPECT_TRUE(JudgeJobs(agents_, kNowNs).empty());
+}
+
+TEST(Trends, ASlowStretchThatIsOverDoesNotHideALaterShift) {
+  std::vector<double> periods(200, 20);
+  std::fill(periods.begin() + 130, periods.begin() + 150, 32);
+  EXPECT_EQ(FindSlowdown(periods), std::nullopt);
+  EXPECT_EQ(FindSlowStretch(periods), (std::pair<size_t, size_t>(130, 150)));
+  std::fill(periods.begin() + 190, periods.end(), 32);
+  EXPECT_EQ(FindSlowdown(periods), 190);
+}
+
 }  // namespace
 }  // namespace steptrace

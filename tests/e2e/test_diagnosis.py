@@ -92,6 +92,32 @@ def test_a_slow_stage_is_told_from_a_slow_rank(store):
     assert "(ranks 8-11)" in found["summary"]
 
 
+def test_a_stage_that_slows_is_not_blamed_on_one_of_its_ranks(store):
+    why = simulate(store, "--fault", "stage", "--stages", 4)("why")
+    assert "rank" not in why
+    assert "because of pipeline stage 3 (ranks 12-15), from compute" in why["summary"]
+
+
+def test_a_slow_rank_outside_the_filter_is_not_blamed_on_the_network(store):
+    query = simulate(store, "--fault", "gpu")
+    found = query("stragglers", "--rank", "0-7")
+    assert (found["verdict"], found["network"]) == ("undecided", False)
+    assert query("stragglers", "--rank", "14,15")["lost_gpu_hours"] == pytest.approx(
+        query("stragglers")["lost_gpu_hours"], rel=0.1
+    )
+    assert "leaves one rank" in query("stragglers", "--rank", 15)["summary"]
+    for command in "stragglers", "why", "goodput":
+        assert "no step of j matches" in run(command, "j", "--rank", 99, *store, expect=1).stderr
+
+
+def test_diff_names_a_slow_rank_that_only_one_side_has(store):
+    simulate(store, job="a", ranks=4)
+    simulate(store, "--fault", "gpu", "--fault-step", 1, job="b", ranks=8)
+    diff = ask("diff", "a", "b", *store)
+    assert (diff["rank"], diff["cause"]) == (7, "compute")
+    assert "8 ranks against 4" in diff["summary"]
+
+
 def test_a_leak_is_given_the_steps_that_remain(store):
     devices = simulate(store, "--fault", "leak", "--fault-rank", 3)("memory")["devices"]
     (leaking,) = (device for device in devices if "growth_bytes_per_step" in device)
@@ -114,6 +140,7 @@ def test_a_hang_is_an_incident_and_comes_first_in_top(store):
     (incident,) = query("incidents")
     assert (incident["kind"], incident["rank"], incident["step"]) == ("stall", 5, 41)
     assert query("overview")["verdict"].startswith("It stalled.")
+    assert query("goodput")["stall_ns"] == 120e9
     assert [job["job"] for job in ask("top", *store)] == ["j"]
 
 
