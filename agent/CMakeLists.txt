@@ -18,7 +18,6 @@ add_library(steptrace_agent STATIC
   formats/xla.cc
   formats/xplane.cc
   formats/xplane_index.cc
-  frame.cc
   identity.cc
   importer.cc
   ledger.cc
@@ -34,6 +33,7 @@ add_library(steptrace_agent STATIC
   live/process_end.cc
   live/process_gpus.cc
   live/process_identity.cc
+  live/user_socket.cc
   live/stretch_figures.cc
   logs/log_captures.cc
   logs/log_follower.cc

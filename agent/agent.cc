@@ -37,6 +37,10 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(AgentOptions options,
   }
   options.state = (std::filesystem::absolute(options.state) / "").lexically_normal().parent_path();
   const std::filesystem::path state = options.state;
+  // Before claiming it, so that a folder that is not ours is left untouched.
+  if (absl::Status format = CheckFormat(state, "agent", kStateVersion);
+      absl::IsFailedPrecondition(format))
+    return format;
   ASSIGN_OR_RETURN(File claim, ClaimFolder(state));
   RETURN_IF_ERROR(EnsureFormat(state, "agent", kStateVersion));
   std::unique_ptr<Agent> agent(new Agent(std::move(options), std::move(claim)));
@@ -49,7 +53,7 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(AgentOptions options,
     if (status.ok())
       return spdlog::info("connected to the collector at {}", self->options_.collector);
     spdlog::warn("cannot send to the collector at {}: {}. Data waits in the spool",
-                 self->options_.collector, Message(status));
+                 self->options_.collector, Printable(Message(status)));
   };
   agent->uplink_ = std::make_unique<Uplink>(
       std::move(channel),
@@ -64,7 +68,8 @@ absl::Status Agent::ListenForProbes() {
   if (options_.socket.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(KernelKinds kinds, KernelKinds::Make(options_.read.comm_patterns));
   auto probes = ProbeServer::Start(
-      options_.socket, {heartbeat_.host(), options_.identity.flags.job, std::move(kinds)}, *spool_);
+      options_.socket, options_.all_users,
+      {heartbeat_.host(), options_.identity.flags.job, std::move(kinds)}, *spool_);
   if (!probes.ok() && options_.socket_is_optional) {
     spdlog::warn("{}. This agent takes no running jobs", Message(probes.status()));
     return absl::OkStatus();
@@ -128,7 +133,7 @@ void Agent::ReadFile(const Watcher::Ready& ready, const std::stop_token& stop) {
   if (!drafts.ok()) {
     // It is tried again, since a permission or a file server can come right with no change to it.
     if (!watcher_.PutOff(file, Clock::now())) return;
-    spdlog::warn("{}: {}", name, Message(drafts.status()));
+    spdlog::warn("{}: {}", name, Printable(Message(drafts.status())));
     if (file.status.ok()) Count(pb::FLAW_FILE_FAILED);
     return;
   }
@@ -189,8 +194,11 @@ void Agent::OnReceipt(uint64_t number, uint64_t capture, const pb::Receipt& rece
 
 void Agent::SetAside(uint64_t number, const std::string& why, bool read_again) {
   if (read_again) ledger_->Forget(number);
-  spdlog::error("set aside {}: {}{}", spool_->SetAside(number).string(), why,
-                read_again ? ". Its trace is read again, if it is still there" : "");
+  const std::optional<std::filesystem::path> aside = spool_->SetAside(number);
+  spdlog::error("{}: {}{}",
+                aside ? "set aside " + aside->string()
+                      : "deleted a batch, since as much as the spool's cap is set aside already",
+                why, read_again ? ". Its trace is read again, if it is still there" : "");
   Count(pb::FLAW_BATCH_SET_ASIDE);
 }
 

@@ -31,6 +31,8 @@ struct AgentOptions {
   // Where probes hand over their rings. If it is optional, failing to get it is only a warning.
   std::filesystem::path socket;
   bool socket_is_optional = false;
+  // Other users may use the socket too, each for jobs of their own.
+  bool all_users = false;
   // Only for messages.
   std::string collector;
   IdentitySources identity;

@@ -3,13 +3,13 @@
 #include <fcntl.h>
 #include <spdlog/spdlog.h>
 
-#include "agent/frame.h"
+#include "trace/frame.h"
 #include "trace/status.h"
 
 namespace steptrace {
 
 absl::StatusOr<std::unique_ptr<Ledger>> Ledger::Open(const std::filesystem::path& path) {
-  std::unique_ptr<Ledger> ledger(new Ledger());
+  std::unique_ptr<Ledger> ledger(new Ledger(path));
   const absl::StatusOr<std::string> stored = ReadWholeFile(path);
   if (!stored.ok() && !absl::IsNotFound(stored.status())) return stored.status();
   std::string_view rest = stored.ok() ? std::string_view(*stored) : "";
@@ -17,19 +17,25 @@ absl::StatusOr<std::unique_ptr<Ledger>> Ledger::Open(const std::filesystem::path
     ledger->end_batch_ = std::max(ledger->end_batch_, entry.end_batch());
     ledger->entries_[entry.path()] = entry;
   }
-  absl::erase_if(ledger->entries_, [](const auto& entry) {
+  RETURN_IF_ERROR(ledger->Rewrite());
+  return ledger;
+}
+
+absl::Status Ledger::Rewrite() {
+  absl::erase_if(entries_, [](const auto& entry) {
     std::error_code error;
     return entry.second.forgotten() || (!std::filesystem::exists(entry.first, error) && !error);
   });
+  adds_until_rewrite_ = entries_.size() + 256;
   std::string kept;
-  for (const auto& entry : ledger->entries_) kept += Frame(entry.second);
+  for (const auto& entry : entries_) kept += Frame(entry.second);
   // On a full disk the old file serves as well, and the spool must still drain.
-  if (const absl::Status status = ReplaceFile(path, kept); !status.ok())
+  if (const absl::Status status = ReplaceFile(path_, kept); !status.ok())
     spdlog::warn("{}", Message(status));
-  absl::StatusOr<File> log = File::Open(path, O_WRONLY | O_CREAT | O_APPEND);
-  RETURN_IF_ERROR(Within(path.string(), log.status()));
-  ledger->log_ = *std::move(log);
-  return ledger;
+  absl::StatusOr<File> log = File::Open(path_, O_WRONLY | O_CREAT | O_APPEND);
+  RETURN_IF_ERROR(Within(path_.string(), log.status()));
+  log_ = *std::move(log);
+  return absl::OkStatus();
 }
 
 bool Ledger::Has(const ListedFile& file) const {
@@ -50,6 +56,8 @@ void Ledger::Add(const ListedFile& file, uint64_t first_batch, uint64_t end_batc
   entry.set_forgotten(first_batch < end_batch && last_lost_batch_ >= first_batch);
   end_batch_ = std::max(end_batch_, end_batch);
   Write(entry);
+  if (--adds_until_rewrite_ > 0) return;
+  if (const absl::Status status = Rewrite(); !status.ok()) spdlog::warn("{}", Message(status));
 }
 
 void Ledger::Forget(uint64_t batch) {

@@ -20,7 +20,6 @@ namespace steptrace {
 // damage loses those after it and nothing else. Thread-safe.
 class Ledger {
  public:
-  // Drops the entries of files that no longer exist.
   static absl::StatusOr<std::unique_ptr<Ledger>> Open(const std::filesystem::path& path);
 
   bool Has(const ListedFile& file) const;
@@ -35,12 +34,16 @@ class Ledger {
   uint64_t end_batch() const;
 
  private:
-  Ledger() = default;
+  explicit Ledger(std::filesystem::path path) : path_(std::move(path)) {}
+  // Drops the entries of files that no longer exist.
+  absl::Status Rewrite();
   void Write(const pb::LedgerEntry& entry);
 
+  const std::filesystem::path path_;
   mutable std::mutex mutex_;
   std::optional<File> log_;
   absl::flat_hash_map<std::string, pb::LedgerEntry> entries_;
+  size_t adds_until_rewrite_ = 0;
   uint64_t end_batch_ = 0;
   std::optional<uint64_t> last_lost_batch_;
 };

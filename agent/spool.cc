@@ -1,7 +1,7 @@
 #include "agent/spool.h"
 
-#include "agent/frame.h"
 #include "trace/file.h"
+#include "trace/frame.h"
 #include "trace/status.h"
 #include "trace/text.h"
 
@@ -19,8 +19,8 @@ absl::StatusOr<std::unique_ptr<Spool>> Spool::Open(const fs::path& folder, uint6
                                                    uint64_t first_number) {
   std::unique_ptr<Spool> spool(new Spool(folder, cap_bytes));
   spool->next_number_ = first_number;
+  RETURN_IF_ERROR(MakePrivateFolder(folder));
   std::error_code error;
-  fs::create_directories(folder, error);
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
     const fs::path& path = entry->path();
@@ -31,6 +31,7 @@ absl::StatusOr<std::unique_ptr<Spool>> Spool::Open(const fs::path& folder, uint6
     spool->next_number_ = std::max<uint64_t>(spool->next_number_, *number + 1);
     if (path.extension() == ".batch")
       spool->bytes_ += spool->sizes_[*number] = OnDisk(entry->file_size(error));
+    if (path.extension() == ".set-aside") spool->aside_bytes_ += OnDisk(entry->file_size(error));
   }
   if (error) return Error(Code::kFailedPrecondition, "{}: {}", folder.string(), error.message());
   return spool;
@@ -77,8 +78,17 @@ void Spool::Remove(uint64_t number) {
   Unlist(number);
 }
 
-fs::path Spool::SetAside(uint64_t number) {
-  fs::path aside = PathOf(number).replace_extension(".set-aside");
+std::optional<fs::path> Spool::SetAside(uint64_t number) {
+  std::unique_lock lock(mutex_);
+  const bool has_room = aside_bytes_ < cap_bytes_;
+  if (const auto size = sizes_.find(number); has_room && size != sizes_.end())
+    aside_bytes_ += size->second;
+  lock.unlock();
+  if (!has_room) {
+    Remove(number);
+    return std::nullopt;
+  }
+  const fs::path aside = PathOf(number).replace_extension(".set-aside");
   std::error_code error;
   fs::rename(PathOf(number), aside, error);
   Unlist(number);

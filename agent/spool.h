@@ -36,8 +36,9 @@ class Spool {
   absl::StatusOr<pb::Batch> Read(uint64_t number) const;
 
   void Remove(uint64_t number);
-  // Moves the batch out of the way without deleting it, and returns where it went.
-  std::filesystem::path SetAside(uint64_t number);
+  // Moves the batch out of the way, and returns where it went. Once as much as the cap is set
+  // aside, it deletes the batch instead.
+  std::optional<std::filesystem::path> SetAside(uint64_t number);
 
   // Waits until no batch numbered below `end` is left. False if the deadline comes first.
   bool WaitUntilSent(uint64_t end, std::chrono::steady_clock::time_point deadline);
@@ -59,6 +60,7 @@ class Spool {
   std::condition_variable_any changed_;
   std::map<uint64_t, uint64_t> sizes_;
   uint64_t bytes_ = 0;
+  uint64_t aside_bytes_ = 0;
   uint64_t next_number_ = 0;
 };
 

@@ -4,6 +4,7 @@
 #include <grpcpp/client_context.h>
 
 #include "steptrace/v1/ingest.grpc.pb.h"
+#include "trace/bounded_parse.h"
 #include "trace/pause.h"
 #include "trace/rpc_status.h"
 
@@ -14,12 +15,16 @@ using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
 constexpr size_t kRequestBytes = size_t{256} << 10;
+// It leaves room for the small batches that share its request. A large one has no heartbeat with
+// it.
+constexpr size_t kLargestBatchBytes = size_t{15} << 20;
+constexpr size_t kLargeBatchBytes = size_t{2} << 20;
 
 // gRPC makes headway on a connection only while some thread waits for it.
 void AwaitConnection(grpc::Channel& channel, const std::stop_token& stop) {
   Pause(100ms, stop);
   for (int slice = 0; slice < 10 && !stop.stop_requested(); ++slice) {
-    if (channel.WaitForConnected(std::chrono::system_clock::now() + 200ms)) return;
+    if (channel.WaitForConnected(DeadlineIn(200ms))) return;
   }
 }
 
@@ -60,12 +65,13 @@ class Uplink::Session {
       });
     }
     if (broken_ || stop.stop_requested()) return false;
-    for (size_t bytes = 0; sent_ < pending.size() && bytes < kRequestBytes; ++sent_) {
+    size_t bytes = 0;
+    for (; sent_ < pending.size() && bytes < kRequestBytes; ++sent_) {
       *request.add_batches() = pending[sent_].batch;
       bytes += pending[sent_].bytes;
     }
     lock.unlock();
-    if (Clock::now() >= next_heartbeat_) {
+    if (Clock::now() >= next_heartbeat_ && bytes < kLargeBatchBytes) {
       if (uplink_.options_.heartbeat) *request.mutable_heartbeat() = uplink_.options_.heartbeat();
       // How soon a stall is seen depends on this.
       next_heartbeat_ = Clock::now() + (request.heartbeat().ranks().empty() ? 4s : 2s);
@@ -145,7 +151,19 @@ void Uplink::Run(const std::stop_token& stop) {
 }
 
 absl::Status Uplink::Send(pb::Batch batch, OnReceipt on_receipt) {
-  const size_t bytes = batch.ByteSizeLong();
+  size_t bytes = batch.ByteSizeLong();
+  // It would end every stream that carried it. An empty one keeps its place among the receipts.
+  if (bytes > kLargestBatchBytes ||
+      (bytes > kLargeBatchBytes &&
+       !HasFewParts(batch.SerializeAsString(), kMostParts, *pb::Batch::descriptor()))) {
+    on_receipt = [on_receipt, bytes](pb::Receipt receipt) {
+      receipt.set_message(fmt::format("a batch of {} bytes passes the limit of 15 MiB or {} parts",
+                                      bytes, kMostParts));
+      on_receipt(receipt);
+    };
+    batch = {};
+    bytes = 0;
+  }
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] {
     return !failure_.ok() || pending_.empty() || pending_bytes_ + bytes <= budget_bytes_;

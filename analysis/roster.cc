@@ -145,6 +145,17 @@ void NumberAttempts(std::span<Entry* const> entries, const std::vector<bool>& op
 
 }  // namespace
 
+bool IsComplete(const pb::CaptureState& state) {
+  const pb::Capture& capture = state.capture();
+  const auto holds_all = [&](const google::protobuf::RepeatedField<uint32_t>& ranges,
+                             uint32_t count) {
+    if (ranges.empty()) return count == 0;
+    return ranges.size() == 2 && ranges[0] == 0 && (!capture.has_size() || ranges[1] == count);
+  };
+  return holds_all(state.block_ranges(), capture.size().blocks()) &&
+         holds_all(state.run_ranges(), capture.size().step_runs());
+}
+
 bool Replaces(const pb::CaptureState& richer, const pb::CaptureState& poorer) {
   const pb::Capture& a = richer.capture();
   const pb::Capture& b = poorer.capture();

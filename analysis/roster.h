@@ -24,6 +24,15 @@ inline bool IsRank(const pb::CaptureState& state) {
   return state.steps() > 0 || !(capture.logged() || (capture.live() && !HasFirmRank(capture)));
 }
 
+// Those that have not expired. A line of a log counts as the steps that it covers.
+inline uint64_t StoredSteps(const pb::CaptureState& state) {
+  const uint64_t steps = std::max(state.steps(), state.covered_steps());
+  return steps - std::min(steps, state.expired_steps());
+}
+
+// Whether every record that it has, or has had so far, has arrived.
+bool IsComplete(const pb::CaptureState& state);
+
 // Whether the first capture is a richer source of the profile that the second is a part of.
 bool Replaces(const pb::CaptureState& richer, const pb::CaptureState& poorer);
 

@@ -1,7 +1,10 @@
 add_library(steptrace_cli STATIC
   address.cc
+  channel.cc
   commands/agent.cc
+  commands/backup.cc
   commands/collector.cc
+  commands/delete.cc
   commands/diff.cc
   commands/export.cc
   commands/goodput.cc
@@ -16,6 +19,7 @@ add_library(steptrace_cli STATIC
   commands/overview.cc
   commands/placement.cc
   commands/report.cc
+  commands/restore.cc
   commands/run.cc
   commands/run_agent.cc
   commands/simulate.cc
@@ -24,12 +28,14 @@ add_library(steptrace_cli STATIC
   commands/steps.cc
   commands/stragglers.cc
   commands/top.cc
+  commands/verify.cc
   commands/why.cc
   comparison_output.cc
   connection.cc
   daemon.cc
   flags.cc
   follow.cc
+  grpc_setup.cc
   importing.cc
   node_agent.cc
   output_file.cc
@@ -38,6 +44,7 @@ add_library(steptrace_cli STATIC
   query_client.cc
   record.cc
   report_output.cc
+  rpc_server.cc
   run/agent_client.cc
   run/child.cc
   run/job_environment.cc
@@ -48,7 +55,6 @@ add_library(steptrace_cli STATIC
   table.cc
   terminal.cc
   timeline_drawing.cc
-  transport.cc
   units.cc)
 steptrace_target(steptrace_cli)
 set_source_files_properties(flags.cc PROPERTIES COMPILE_DEFINITIONS

@@ -12,7 +12,7 @@ struct Address {
   std::string host;
   int port = 0;
   bool loopback = false;
-  // If set, it is a Unix socket for this user alone, and the rest does not count.
+  // If set, it is a Unix socket in a private folder, and the rest does not count.
   std::string path;
 
   std::string ToString() const {

@@ -18,7 +18,8 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Target& targe
   if (shared == nullptr) spdlog::set_level(spdlog::level::off);
   std::unique_ptr<Connection> connection(new Connection(target));
   if (target.data.empty()) {
-    connection->channel_ = OpenChannel(target.collector);
+    RETURN_IF_ERROR(target.credentials.Check());
+    connection->channel_ = OpenChannel(target.collector, target.credentials);
     return connection;
   }
   absl::StatusOr<std::unique_ptr<Store>> store = Store::Open(
@@ -30,15 +31,18 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Target& targe
                  Message(store.status()));
   }
   ASSIGN_OR_RETURN(connection->store_, std::move(store));
-  grpc::Service* service = nullptr;
+  std::vector<grpc::Service*> services;
   if (purpose == kQuery) {
-    connection->queries_ = MakeQueryService(*connection->store_);
-    service = connection->queries_.get();
+    connection->queries_ = MakeQueryService(*connection->store_, connection->gate_);
+    services = {connection->queries_.get()};
   } else {
-    ASSIGN_OR_RETURN(connection->collector_, Collector::Start(*connection->store_, std::nullopt));
-    service = &connection->collector_->service();
+    ASSIGN_OR_RETURN(connection->collector_,
+                     Collector::Start(*connection->store_, connection->gate_, {}));
+    services = connection->collector_->services();
   }
-  ASSIGN_OR_RETURN(connection->server_, RpcServer::Start({&service, 1}, shared));
+  ASSIGN_OR_RETURN(
+      connection->server_,
+      RpcServer::Start(services, {shared != nullptr ? std::optional(*shared) : std::nullopt}));
   connection->channel_ = connection->server_->LocalChannel();
   return connection;
 }
@@ -52,20 +56,38 @@ absl::Status Connection::Explain(const absl::Status& status) const {
   if (!target_.data.empty() || absl::IsNotFound(status) || absl::IsFailedPrecondition(status) ||
       absl::IsInvalidArgument(status))
     return status;
+  const std::string message = Message(status);
+  if (absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status)) {
+    return Error(status.code(), "the collector at {} refuses: {}{}", target_.collector, message,
+                 absl::IsUnauthenticated(status) ? ". See --token-file and --client-cert" : "");
+  }
+  if (absl::IsCancelled(status)) {
+    return Error(
+        status.code(),
+        "the collector at {} ended the call, as it does when it stops, or must take back the "
+        "space of what is being read",
+        target_.collector);
+  }
   if (!absl::IsUnavailable(status)) return Within("the collector at " + target_.collector, status);
   // gRPC puts the cause last, after its own steps.
-  const std::string message = Message(status);
-  const size_t cause = message.rfind(": ");
-  return Error(
-      Code::kUnavailable,
-      "cannot reach a collector at {} ({}). Start one with `steptrace collector --data DIR`, "
-      "name another with --collector, or use a store directly with --data DIR",
-      target_.collector, cause == std::string::npos ? message : message.substr(cause + 2));
+  const size_t at = message.rfind(": ");
+  const std::string cause = at == std::string::npos ? message : message.substr(at + 2);
+  const bool listens = cause != "Connection refused" && message.find("DNS") == std::string::npos;
+  return Error(Code::kUnavailable, "cannot reach a collector at {} ({}). {}", target_.collector,
+               cause,
+               !listens ? "Start one with `steptrace collector --data DIR`, name another with "
+                          "--collector, or use a store directly with --data DIR"
+               : target_.credentials.UsesTls(target_.collector)
+                   ? "Check that it uses TLS, that --tls-ca signed its certificate for that name, "
+                     "and that it trusts any --client-cert"
+                   : "If it uses TLS, add --tls-ca FILE or --tls");
 }
 
 std::string Target::Flag() const {
   if (!data.empty()) return " --data " + data;
-  return collector == kDefaultCollector ? "" : " --collector " + collector;
+  std::string flags = collector == kDefaultCollector ? "" : " --collector " + collector;
+  for (const std::string& word : credentials.Words()) flags += ' ' + word;
+  return flags;
 }
 
 }  // namespace steptrace

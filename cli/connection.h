@@ -6,7 +6,8 @@
 
 #include "absl/status/statusor.h"
 #include "agent/uplink.h"
-#include "cli/transport.h"
+#include "cli/channel.h"
+#include "cli/rpc_server.h"
 
 namespace steptrace {
 
@@ -21,8 +22,9 @@ struct Target {
   std::string data;
   // The store is thrown away afterwards, so it needs only a small reserve of free disk.
   bool temporary = false;
+  Credentials credentials;
 
-  // The flag that takes another command to the same place, after a space. Empty for the default.
+  // The flags that take another command to the same place, after a space. Empty for the default.
   std::string Flag() const;
 };
 
@@ -47,6 +49,7 @@ class Connection {
   explicit Connection(Target target);
 
   const Target target_;
+  const Gate gate_;
   std::unique_ptr<Store> store_;
   std::unique_ptr<Collector> collector_;
   std::shared_ptr<grpc::Service> queries_;

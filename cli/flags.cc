@@ -150,7 +150,9 @@ int SplitOffRest(std::span<const char* const> words, std::span<Declared> command
     // The rest starts at "--", or at the first word that is neither a flag nor a flag's value.
     for (++word; word != words.end() && **word == '-' && *word != std::string_view("--"); ++word) {
       const std::string_view flag = *word;
-      if (flag.find('=') == std::string_view::npos && word + 1 != words.end() &&
+      const auto known = std::ranges::find(command->flags, flag, &Flag::name);
+      const bool is_switch = known != command->flags.end() && known->value.empty();
+      if (!is_switch && flag.find('=') == std::string_view::npos && word + 1 != words.end() &&
           word[1] != std::string_view("--"))
         ++word;
     }

@@ -40,6 +40,10 @@ int main(int argc, char** argv) {
       {"open", "Open a job's events in Perfetto's UI.", MakeOpenCommand()},
       {"status", "Show the health of the store and the agents, and what was repaired or lost.",
        MakeStatusCommand()},
+      {"verify", "Check every record, and that summaries match the events.", MakeVerifyCommand()},
+      {"backup", "Copy a store into one file, even while it runs.", MakeBackupCommand()},
+      {"restore", "Make a new store from a backup.", MakeRestoreCommand()},
+      {"delete", "Delete a job for good, after asking.", MakeDeleteCommand()},
   });
   return RunCommandLine(commands, argc, argv);
 }

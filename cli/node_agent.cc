@@ -1,9 +1,12 @@
 #include "cli/node_agent.h"
 
+#include <poll.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include "agent/live/agent_service.h"
+#include "trace/pause.h"
 #include "trace/status.h"
 #include "trace/text.h"
 
@@ -37,16 +40,37 @@ std::string HostName() {
   return Printable(system.nodename);
 }
 
-absl::StatusOr<NodeAgent> NodeAgent::Start(AgentOptions options) {
+absl::StatusOr<std::unique_ptr<NodeAgent>> NodeAgent::Start(AgentOptions options,
+                                                            const Credentials& credentials) {
   options.identity.default_host = HostName();
-  NodeAgent node;
-  ASSIGN_OR_RETURN(node.agent_, Agent::Start(options, OpenChannel(options.collector)));
-  if (node.agent_->probes() == nullptr) return node;
-  node.service_ = MakeAgentService(*node.agent_->probes(), node.agent_->spool(), options.collector);
-  grpc::Service* const service = node.service_.get();
-  const Address address = {.path = options.socket.string() + kServiceSocketSuffix};
-  ASSIGN_OR_RETURN(node.server_, RpcServer::Start({&service, 1}, &address));
+  auto node = std::make_unique<NodeAgent>();
+  ASSIGN_OR_RETURN(node->agent_,
+                   Agent::Start(options, OpenChannel(options.collector, credentials)));
+  if (node->agent_->probes() == nullptr) return node;
+  ASSIGN_OR_RETURN(node->listener_, ListenForUsers(options.socket.string() + kServiceSocketSuffix,
+                                                   options.all_users));
+  node->thread_ =
+      std::jthread([self = node.get(), collector = options.collector](const std::stop_token& stop) {
+        pollfd waiting = {self->listener_.descriptor(), POLLIN, 0};
+        const std::stop_callback wake(stop, [&] { shutdown(waiting.fd, SHUT_RDWR); });
+        while (poll(&waiting, 1, -1) != 0 && !stop.stop_requested()) {
+          std::optional<UserConnection> connection = AcceptUser(self->listener_);
+          if (!connection || !self->Serve(*std::move(connection), collector).ok())
+            Pause(std::chrono::milliseconds(100), stop);
+        }
+      });
   return node;
+}
+
+absl::Status NodeAgent::Serve(UserConnection connection, const std::string& collector) {
+  UserServer& own = servers_[connection.user];
+  if (!own.server) {
+    own.service = MakeAgentService(*agent_->probes(), agent_->spool(), connection.user, collector);
+    grpc::Service* const service = own.service.get();
+    ASSIGN_OR_RETURN(own.server, RpcServer::Start({&service, 1}, {.describes_itself = true}));
+  }
+  own.server->Adopt(std::move(connection.socket));
+  return absl::OkStatus();
 }
 
 }  // namespace steptrace

@@ -17,20 +17,23 @@ struct OutputFile::Deflater {
   std::array<char, size_t{1} << 18> out;
 };
 
-OutputFile::OutputFile(std::filesystem::path path) : path_(std::move(path)) {}
+OutputFile::OutputFile(std::filesystem::path path, Kind kind)
+    : path_(std::move(path)), kind_(kind) {}
 
-absl::StatusOr<std::unique_ptr<OutputFile>> OutputFile::Open(const std::filesystem::path& path) {
-  std::unique_ptr<OutputFile> output(new OutputFile(path));
+absl::StatusOr<std::unique_ptr<OutputFile>> OutputFile::Open(const std::filesystem::path& path,
+                                                             Kind kind) {
+  std::unique_ptr<OutputFile> output(new OutputFile(path, kind));
   if (path == "-") return output;
   std::error_code ignored;
   const std::filesystem::file_status found = std::filesystem::symlink_status(path, ignored);
   if (!exists(found) || is_regular_file(found))
     output->draft_ = fmt::format("{}.{}.tmp", path.string(), getpid());
-  absl::StatusOr<File> file = File::Open(output->draft_.empty() ? path : output->draft_,
-                                         O_WRONLY | O_CREAT | O_TRUNC, 0666);
+  absl::StatusOr<File> file =
+      File::Open(output->draft_.empty() ? path : output->draft_, O_WRONLY | O_CREAT | O_TRUNC,
+                 kind == kBackup ? 0600 : 0666);
   RETURN_IF_ERROR(Within(path.string(), file.status()));
   output->file_ = *std::move(file);
-  if (path.extension() == ".gz") {
+  if (kind == kExport && path.extension() == ".gz") {
     Deflater& deflater = *(output->deflater_ = std::make_unique<Deflater>());
     isal_deflate_init(&deflater.stream);
     deflater.stream.gzip_flag = IGZIP_GZIP;
@@ -69,9 +72,10 @@ absl::Status OutputFile::Put(std::string_view bytes, bool last) {
 
 absl::Status OutputFile::Finish() {
   RETURN_IF_ERROR(Put("", true));
-  if (!draft_.empty() && rename(draft_.c_str(), path_.c_str()) != 0)
-    return SystemError(path_.string());
-  return absl::OkStatus();
+  if (draft_.empty()) return absl::OkStatus();
+  if (kind_ == kBackup) RETURN_IF_ERROR(Within(path_.string(), file_->Sync()));
+  if (rename(draft_.c_str(), path_.c_str()) != 0) return SystemError(path_.string());
+  return kind_ == kBackup ? Within(path_.string(), SyncFolderOf(path_)) : absl::OkStatus();
 }
 
 }  // namespace steptrace

@@ -14,8 +14,12 @@ namespace steptrace {
 // What was at the path stays there until Finish succeeds. Errors name the path.
 class OutputFile {
  public:
+  // A backup is private, is synced to disk, and is never gzipped.
+  enum Kind { kExport, kBackup };
+
   // "-" is standard output.
-  static absl::StatusOr<std::unique_ptr<OutputFile>> Open(const std::filesystem::path& path);
+  static absl::StatusOr<std::unique_ptr<OutputFile>> Open(const std::filesystem::path& path,
+                                                          Kind kind = kExport);
   ~OutputFile();
 
   absl::Status Write(std::string_view bytes) { return Put(bytes, false); }
@@ -24,10 +28,11 @@ class OutputFile {
  private:
   struct Deflater;
 
-  explicit OutputFile(std::filesystem::path path);
+  OutputFile(std::filesystem::path path, Kind kind);
   absl::Status Put(std::string_view bytes, bool last);
 
   const std::filesystem::path path_;
+  const Kind kind_;
   // Empty if the path is written to directly, as a pipe or a device is.
   std::filesystem::path draft_;
   std::optional<File> file_;

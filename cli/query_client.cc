@@ -2,8 +2,11 @@
 
 #include <grpcpp/channel.h>
 
+#include "cli/terminal.h"
+#include "cli/units.h"
 #include "steptrace/v1/query.grpc.pb.h"
 #include "trace/rpc_status.h"
+#include "trace/text.h"
 
 namespace steptrace {
 namespace {
@@ -15,7 +18,36 @@ absl::Status Call(const Target& target,
   ASSIGN_OR_RETURN(const auto connection, Connection::Open(target, Connection::kQuery));
   const std::unique_ptr<Stub> stub = pb::Query::NewStub(connection->channel());
   grpc::ClientContext context;
-  return connection->Explain(FromGrpc(call(*stub, context)));
+  const absl::Status status = FromGrpc(call(*stub, context));
+  const auto& trailers = context.GetServerTrailingMetadata();
+  // Once, for those that ask again and again.
+  static bool warned = false;
+  if (const auto expired = trailers.find("steptrace-expired-steps");
+      expired != trailers.end() && !std::exchange(warned, true)) {
+    const auto count = ParseInteger({expired->second.data(), expired->second.size()});
+    Tell("warning",
+         fmt::format("the oldest steps have expired, and are left out: {}, counting each rank's",
+                     HumanCount(count.value_or(0))));
+  }
+  return connection->Explain(status);
+}
+
+template <typename Request, typename Piece, typename Take>
+absl::Status Stream(const Target& target, const Request& request,
+                    std::unique_ptr<grpc::ClientReader<Piece>> (Stub::*method)(grpc::ClientContext*,
+                                                                               const Request&),
+                    Take take) {
+  absl::Status taken;
+  const absl::Status status = Call(target, [&](Stub& stub, grpc::ClientContext& context) {
+    const auto reader = (stub.*method)(&context, request);
+    for (Piece piece; reader->Read(&piece);) {
+      if (taken.ok()) taken = take(piece);
+      if (!taken.ok()) context.TryCancel();
+    }
+    return reader->Finish();
+  });
+  taken.Update(status);
+  return taken;
 }
 
 template <typename Request, typename Response>
@@ -53,13 +85,10 @@ absl::StatusOr<pb::StatusResponse> Ask(const Target& target, const pb::StatusReq
 
 absl::Status Ask(const Target& target, const pb::StepsRequest& request,
                  absl::FunctionRef<void(pb::StepRow&)> take, pb::Cursor* cursor) {
-  return Call(target, [&](Stub& stub, grpc::ClientContext& context) {
-    const auto reader = stub.Steps(&context, request);
-    for (pb::StepsResponse page; reader->Read(&page);) {
-      for (pb::StepRow& row : *page.mutable_rows()) take(row);
-      if (cursor != nullptr) cursor->Swap(page.mutable_cursor());
-    }
-    return reader->Finish();
+  return Stream(target, request, &Stub::Steps, [&](pb::StepsResponse& page) {
+    for (pb::StepRow& row : *page.mutable_rows()) take(row);
+    if (cursor != nullptr) cursor->Swap(page.mutable_cursor());
+    return absl::OkStatus();
   });
 }
 
@@ -95,17 +124,24 @@ absl::Status Ask(const Target& target, const pb::ReportRequest& request,
 
 absl::Status Ask(const Target& target, const pb::ExportRequest& request,
                  absl::FunctionRef<absl::Status(std::string_view)> take) {
-  absl::Status taken;
-  const absl::Status status = Call(target, [&](Stub& stub, grpc::ClientContext& context) {
-    const auto reader = stub.Export(&context, request);
-    for (pb::ExportResponse piece; reader->Read(&piece);) {
-      if (taken.ok()) taken = take(piece.text());
-      if (!taken.ok()) context.TryCancel();
-    }
-    return reader->Finish();
-  });
-  taken.Update(status);
-  return taken;
+  uint64_t expired = 0;
+  RETURN_IF_ERROR(Stream(target, request, &Stub::Export, [&](const pb::ExportResponse& piece) {
+    expired = piece.expired_events();
+    return take(piece.text());
+  }));
+  if (expired > 0)
+    Tell("warning", fmt::format("up to {} of these steps have expired", Counted(expired, "event")));
+  return absl::OkStatus();
+}
+
+absl::Status Ask(const Target& target, const pb::BackupRequest& request,
+                 absl::FunctionRef<absl::Status(std::string_view)> take) {
+  return Stream(target, request, &Stub::Backup,
+                [&](const pb::BackupResponse& piece) { return take(piece.data()); });
+}
+
+absl::StatusOr<pb::VerifyResponse> Ask(const Target& target, const pb::VerifyRequest& request) {
+  return CallOnce(target, request, &Stub::Verify);
 }
 
 absl::Status Ask(const Target& target, const pb::ReportRequest& request,

@@ -1,4 +1,5 @@
-// The Query service's calls, with failures explained. Each opens a connection of its own.
+// The Query service's calls, with failures explained. Each opens a connection of its own, and
+// warns if what it asks about has partly expired.
 #pragma once
 
 #include "absl/functional/function_ref.h"
@@ -32,8 +33,11 @@ absl::Status Ask(const Target& target, const pb::ReportRequest& request,
                  pb::GoodputResponse& response);
 absl::StatusOr<pb::Comparison> Ask(const Target& target, const pb::DiffRequest& request);
 absl::StatusOr<pb::TopResponse> Ask(const Target& target, const pb::TopRequest& request);
-// Stops at the first piece for which `take` fails.
+absl::StatusOr<pb::VerifyResponse> Ask(const Target& target, const pb::VerifyRequest& request);
+// These two stop at the first piece for which `take` fails.
 absl::Status Ask(const Target& target, const pb::ExportRequest& request,
+                 absl::FunctionRef<absl::Status(std::string_view)> take);
+absl::Status Ask(const Target& target, const pb::BackupRequest& request,
                  absl::FunctionRef<absl::Status(std::string_view)> take);
 
 }  // namespace steptrace

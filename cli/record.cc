@@ -9,10 +9,13 @@ namespace steptrace {
 namespace {
 
 // A spreadsheet would run text that starts as a formula does, so that gets an apostrophe.
-std::string CsvText(const std::string& text) {
-  const bool formula =
-      !text.empty() && std::string_view("=+-@\t\r").find(text[0]) != std::string_view::npos;
-  if (!formula && text.find_first_of(",\"\r\n") == std::string::npos) return text;
+std::string CsvText(const std::string& raw) {
+  // CSV has no way to escape what a terminal would obey.
+  std::string text = Printable(raw);
+  const size_t first = text.find_first_not_of(' ');
+  const bool formula = first != std::string::npos &&
+                       std::string_view("=+-@").find(text[first]) != std::string_view::npos;
+  if (!formula && text.find_first_of(",\"") == std::string::npos) return text;
   std::string quoted = formula ? "\"'" : "\"";
   for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);
   return quoted + '"';

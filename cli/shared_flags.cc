@@ -85,17 +85,32 @@ absl::Status TakeSteps(const std::string& text, pb::Filter& filter) {
   return absl::OkStatus();
 }
 
-Flag CollectorFlag(std::string& address) {
-  return {.name = "--collector",
-          .value = "ADDRESS",
-          .help = fmt::format("The collector, {} by default.", kDefaultCollector),
-          .take = Into(address, ParseCollector),
-          .environment = "STEPTRACE_COLLECTOR",
-          .rival = "--data"};
+void AddCollectorFlags(Target& target, Flags& flags) {
+  flags.push_back({.name = "--collector",
+                   .value = "ADDRESS",
+                   .help = fmt::format("The collector, {} by default.", kDefaultCollector),
+                   .take = Into(target.collector, ParseCollector),
+                   .environment = "STEPTRACE_COLLECTOR",
+                   .rival = "--data"});
+  Credentials& credentials = target.credentials;
+  const auto add_file = [&](const char* name, const char* variable, const char* help,
+                            std::string& path) {
+    flags.push_back(
+        {.name = name, .value = "FILE", .help = help, .take = Into(path), .environment = variable});
+  };
+  add_file("--token-file", "STEPTRACE_TOKEN_FILE", "Holds the token for the collector.",
+           credentials.token_file);
+  add_file("--tls-ca", "STEPTRACE_TLS_CA", "Use TLS, and trust these authorities.",
+           credentials.files.authorities);
+  flags.push_back(Switch("--tls", "Use TLS, and trust the system's authorities.", credentials.tls));
+  flags.back().environment = "STEPTRACE_TLS";
+  add_file("--client-cert", "STEPTRACE_CLIENT_CERT", "Use TLS, and show this certificate.",
+           credentials.files.certificate);
+  add_file("--client-key", "STEPTRACE_CLIENT_KEY", "Its key.", credentials.files.key);
 }
 
 void AddTargetFlags(Target& target, Flags& flags) {
-  flags.push_back(CollectorFlag(target.collector));
+  AddCollectorFlags(target, flags);
   flags.push_back({.name = "--data",
                    .value = "DIR",
                    .help = "Use the store in this folder directly, with no collector.",

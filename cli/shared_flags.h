@@ -16,8 +16,9 @@ namespace steptrace {
 // "7", "100-200", "100-" or "-200".
 absl::Status TakeSteps(const std::string& text, pb::Filter& filter);
 
-Flag CollectorFlag(std::string& address);
-// --collector and --data.
+// --collector, and how to get in there.
+void AddCollectorFlags(Target& target, Flags& flags);
+// Those, and --data.
 void AddTargetFlags(Target& target, Flags& flags);
 Flag FormatFlag(Format& format);
 // Also sets the default.

@@ -71,6 +71,7 @@ Record StepRecord(const std::string& job, const pb::StepRow& row) {
       .Add("partial", IsPartial(step))
       .Add("notes", notes)
       .Add("simulated", true, row.simulated());
+  if (row.events_expired()) record.AddJson("events_expired", "true");
   if (step.summary_only()) record.AddJson("summary_only", "true");
   const pb::Phases& phases = step.phases();
   for (const auto& [key, ns] : {std::pair{"forward_ns", phases.forward_ns()},

@@ -3,11 +3,22 @@
 #include <spdlog/spdlog.h>
 
 #include "trace/status.h"
+#include "trace/text.h"
 
 namespace steptrace {
 namespace {
 
 constexpr int64_t kIdleNs = 900 * kSecond;
+constexpr int64_t kAgentForgottenNs = kSecond * 3600 * 24 * 7;
+// Of blocks, runs and arrivals. Uploads wait while these expire.
+constexpr int kExpiredAtOnce = 2048;
+
+pb::Receipt Invalid(std::string message) {
+  pb::Receipt receipt;
+  receipt.set_outcome(pb::Receipt::OUTCOME_INVALID);
+  receipt.set_message(std::move(message));
+  return receipt;
+}
 
 }  // namespace
 
@@ -17,7 +28,8 @@ absl::Status Applier::Resume(int64_t now_ns) {
   ASSIGN_OR_RETURN(const std::vector<pb::JobState> jobs, store.Jobs());
   for (const pb::JobState& job : jobs) {
     if (job.last_arrival_ns() <= now_ns - metrics_->options().expiry_ns) continue;
-    RETURN_IF_ERROR(Writer(job.name(), store, now_ns).status());
+    if (const absl::Status status = Writer(job.name(), store, now_ns).status(); !status.ok())
+      spdlog::error("job {}: {}", job.name(), Message(status));
   }
   return absl::OkStatus();
 }
@@ -26,12 +38,44 @@ absl::StatusOr<JobWriter*> Applier::Writer(const std::string& job, const Snapsho
                                            int64_t now_ns) {
   auto found = jobs_.find(job);
   if (found == jobs_.end()) {
-    ASSIGN_OR_RETURN(std::unique_ptr<JobWriter> writer, JobWriter::Load(store, job));
+    ASSIGN_OR_RETURN(std::unique_ptr<JobWriter> writer, JobWriter::Load(store, job, limits_));
     if (metrics_ != nullptr) RETURN_IF_ERROR(metrics_->Restore(job, *writer, store, now_ns));
     found = jobs_.emplace(job, Job{std::move(writer)}).first;
   }
   found->second.last_used_ns = now_ns;
   return found->second.writer.get();
+}
+
+absl::StatusOr<bool> Applier::HasRoomFor(const std::string& job, const Snapshot& store) {
+  if (jobs_.contains(job) || !absl::IsNotFound(store.Job(job).status())) return true;
+  if (!job_count_) {
+    ASSIGN_OR_RETURN(const std::vector<pb::JobState> stored, store.Jobs());
+    job_count_ = stored.size() + std::ranges::count_if(jobs_, [](const auto& entry) {
+                   return entry.second.writer->state().arrivals() == 0;
+                 });
+  }
+  if (*job_count_ >= limits_.jobs) return false;
+  ++*job_count_;
+  return true;
+}
+
+absl::StatusOr<pb::Receipt> Applier::StageBatch(const pb::Batch& batch, int64_t arrival_ns,
+                                                const Snapshot& store, Changes& changes,
+                                                News& news) {
+  if (const absl::Status status = CheckBatch(batch, limits_); !status.ok())
+    return Invalid(Message(status));
+  ASSIGN_OR_RETURN(const bool has_room, HasRoomFor(batch.job(), store));
+  if (!has_room) {
+    return Invalid(fmt::format(
+        "the store has its limit of {} jobs. Delete some, or raise --max-jobs", limits_.jobs));
+  }
+  const absl::StatusOr<JobWriter*> writer = Writer(batch.job(), store, arrival_ns);
+  // One job's damage must not hold up the others.
+  if (absl::IsDataLoss(writer.status()))
+    return Invalid(ValidUtf8("the job is damaged in the store: " + Message(writer.status())));
+  RETURN_IF_ERROR(writer.status());
+  news.try_emplace(batch.job());
+  return (*writer)->Add(batch, arrival_ns, store, changes);
 }
 
 absl::StatusOr<std::vector<pb::UploadResponse>> Applier::Stage(
@@ -41,17 +85,10 @@ absl::StatusOr<std::vector<pb::UploadResponse>> Applier::Stage(
   for (const pb::UploadRequest& request : requests) {
     pb::UploadResponse& response = responses.emplace_back();
     for (const pb::Batch& batch : request.batches()) {
-      pb::Receipt& receipt = *response.add_receipts();
-      if (const absl::Status status = CheckJobName(batch.job()); !status.ok()) {
-        receipt.set_outcome(pb::Receipt::OUTCOME_INVALID);
-        receipt.set_message(Message(status));
-        continue;
-      }
-      ASSIGN_OR_RETURN(JobWriter* const writer, Writer(batch.job(), store, arrival_ns));
-      ASSIGN_OR_RETURN(receipt, writer->Add(batch, arrival_ns, store, changes));
-      news.try_emplace(batch.job());
+      ASSIGN_OR_RETURN(*response.add_receipts(),
+                       StageBatch(batch, arrival_ns, store, changes, news));
     }
-    if (!request.heartbeat().agent().empty()) {
+    if (IsSound(request.heartbeat())) {
       pb::Heartbeat heartbeat = request.heartbeat();
       heartbeat.set_arrival_ns(arrival_ns);
       changes.PutHeartbeat(heartbeat);
@@ -60,13 +97,17 @@ absl::StatusOr<std::vector<pb::UploadResponse>> Applier::Stage(
   for (auto& [job, added] : news) {
     ASSIGN_OR_RETURN(added, jobs_[job].writer->Finish(arrival_ns, store, changes));
   }
+  oldest_ns_[0] = std::min(oldest_ns_[0], arrival_ns);
   return responses;
 }
 
 // After a failure the writers no longer agree with the store.
 absl::Status Applier::CommitOrForget(absl::Status staged, const Changes& changes) {
   if (staged.ok() && !changes.empty()) staged = store_.Commit(changes);
-  if (!staged.ok()) jobs_.clear();
+  if (staged.ok()) return staged;
+  jobs_.clear();
+  job_count_.reset();
+  oldest_ns_.fill(-kTimeLimit);
   return staged;
 }
 
@@ -79,6 +120,9 @@ absl::StatusOr<std::vector<pb::UploadResponse>> Applier::Apply(
       Stage(requests, arrival_ns, changes, news);
   RETURN_IF_ERROR(CommitOrForget(responses.status(), changes));
   Announce(news, *responses, arrival_ns);
+  for (const auto& entry : news) {
+    if (jobs_[entry.first].writer->empty()) Forget(entry.first);
+  }
   return responses;
 }
 
@@ -103,8 +147,7 @@ void Applier::Announce(const News& news, std::span<const pb::UploadResponse> res
   }
 }
 
-absl::Status Applier::RecordStalls(int64_t now_ns) {
-  ASSIGN_OR_RETURN(const std::vector<pb::Heartbeat> agents, store_.Read().Heartbeats());
+absl::Status Applier::RecordStalls(std::span<const pb::Heartbeat> agents, int64_t now_ns) {
   const pb::UploadRequest request = stalls_.Look(agents, now_ns);
   if (request.batches().empty()) return absl::OkStatus();
   const absl::StatusOr<std::vector<pb::UploadResponse>> responses = Apply({&request, 1}, now_ns);
@@ -118,9 +161,13 @@ absl::Status Applier::RecordStalls(int64_t now_ns) {
 
 absl::Status Applier::Tidy(int64_t now_ns, int64_t quiet_ns) {
   if (metrics_ != nullptr) metrics_->Expire(now_ns);
-  RETURN_IF_ERROR(RecordStalls(now_ns));
   RETURN_IF_ERROR(store_.PrepareToCommit());
+  ASSIGN_OR_RETURN(const std::vector<pb::Heartbeat> agents, store_.Read().Heartbeats());
+  RETURN_IF_ERROR(RecordStalls(agents, now_ns));
   Changes changes;
+  for (const pb::Heartbeat& agent : agents) {
+    if (agent.arrival_ns() < now_ns - kAgentForgottenNs) changes.DeleteHeartbeat(agent);
+  }
   absl::Status staged;
   {
     const Snapshot store = store_.Read();
@@ -129,6 +176,73 @@ absl::Status Applier::Tidy(int64_t now_ns, int64_t quiet_ns) {
   }
   RETURN_IF_ERROR(CommitOrForget(staged, changes));
   std::erase_if(jobs_, [&](const auto& job) { return job.second.last_used_ns < now_ns - kIdleNs; });
+  return absl::OkStatus();
+}
+
+void Applier::Forget(const std::string& job) {
+  jobs_.erase(job);
+  job_count_.reset();
+  if (metrics_ != nullptr) metrics_->Forget(job);
+}
+
+absl::StatusOr<std::optional<Expired>> Applier::Expire(Tier tier, int64_t before_ns,
+                                                       uint64_t most_bytes, int64_t now_ns) {
+  RETURN_IF_ERROR(store_.PrepareToCommit(true));
+  const auto place = static_cast<size_t>(tier);
+  Changes changes;
+  Expired expired;
+  std::vector<std::string> gone;
+  const absl::Status staged = [&] {
+    const Snapshot store = store_.Read();
+    std::map<std::string, Expiry> jobs;
+    int records = 0;
+    absl::Status status =
+        store.ForEachArrival(tier, {oldest_ns_[place], before_ns}, [&](const pb::Arrival& arrival) {
+          oldest_ns_[place] = arrival.arrival_ns();
+          for (size_t later = place + 1; later < oldest_ns_.size(); ++later)
+            oldest_ns_[later] = std::min(oldest_ns_[later], arrival.arrival_ns());
+          ASSIGN_OR_RETURN(JobWriter* const writer, Writer(arrival.job(), store, now_ns));
+          Expiry& job =
+              jobs.try_emplace(arrival.job(), *writer, store, changes, expired).first->second;
+          RETURN_IF_ERROR(job.Add(tier, arrival));
+          records += 1 + arrival.blocks().indexes_size() + arrival.runs().indexes_size();
+          return records < kExpiredAtOnce && expired.bytes < most_bytes ? absl::OkStatus()
+                                                                        : absl::OutOfRangeError("");
+        });
+    if (status.ok()) oldest_ns_[place] = std::max(oldest_ns_[place], before_ns);
+    if (!absl::IsOutOfRange(status)) RETURN_IF_ERROR(status);
+    for (auto& [name, job] : jobs) {
+      ASSIGN_OR_RETURN(const bool is_gone, job.Finish());
+      if (is_gone) gone.push_back(name);
+    }
+    return absl::OkStatus();
+  }();
+  RETURN_IF_ERROR(CommitOrForget(staged, changes));
+  if (changes.empty()) return std::nullopt;
+  for (const std::string& job : gone) Forget(job);
+  const std::lock_guard lock(counts_mutex_);
+  counts_.expired.Add(expired);
+  return expired;
+}
+
+absl::Status Applier::Delete(const std::string& job) {
+  RETURN_IF_ERROR(store_.PrepareToCommit(true));
+  if (absl::IsNotFound(store_.Read().Job(job).status()))
+    return Error(Code::kNotFound, "there is no job named \"{}\"", job);
+  Changes changes;
+  changes.DeleteJob(job);
+  ASSIGN_OR_RETURN(std::vector<pb::Heartbeat> agents, store_.Read().Heartbeats());
+  for (pb::Heartbeat& agent : agents) {
+    auto& ranks = *agent.mutable_ranks();
+    const auto end = std::remove_if(ranks.begin(), ranks.end(), [&](const pb::RankHeartbeat& rank) {
+      return rank.job() == job;
+    });
+    if (end == ranks.end()) continue;
+    ranks.erase(end, ranks.end());
+    changes.PutHeartbeat(agent);
+  }
+  RETURN_IF_ERROR(CommitOrForget(absl::OkStatus(), changes));
+  Forget(job);
   return absl::OkStatus();
 }
 

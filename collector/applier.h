@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "collector/expiry.h"
 #include "collector/job_writer.h"
 #include "collector/rolling_metrics.h"
 #include "collector/stall_watch.h"
@@ -26,13 +27,15 @@ struct IngestCounts {
   uint64_t bytes = 0;
   std::array<uint64_t, pb::Receipt::Outcome_ARRAYSIZE> batches{};
   FlawCounts flaws;
+  Expired expired;
 };
 
 // Call it from one thread, except for counts(). Times are Unix times.
 class Applier {
  public:
   // `metrics` may be null. Both must outlive the applier.
-  Applier(Store& store, RollingMetrics* metrics) : store_(store), metrics_(metrics) {}
+  Applier(Store& store, RollingMetrics* metrics, Limits limits = {})
+      : store_(store), metrics_(metrics), limits_(limits) {}
 
   // Brings back the rolling metrics of the jobs that got data lately.
   absl::Status Resume(int64_t now_ns);
@@ -45,6 +48,15 @@ class Applier {
   // Records stalls, redoes the roll-ups that have had no new rows for `quiet_ns`, and lets go of
   // idle jobs.
   absl::Status Tidy(int64_t now_ns, int64_t quiet_ns);
+
+  // Expires the tier's oldest arrivals from before `before_ns`: as many as take a moment, or free
+  // `most_bytes`. Absent if there were none. Spared events from before then must have
+  // expired before any steps do.
+  absl::StatusOr<std::optional<Expired>> Expire(Tier tier, int64_t before_ns, uint64_t most_bytes,
+                                                int64_t now_ns);
+
+  // Fails with kNotFound if there is no such job.
+  absl::Status Delete(const std::string& job);
 
   IngestCounts counts() const;
 
@@ -59,14 +71,23 @@ class Applier {
   absl::StatusOr<std::vector<pb::UploadResponse>> Stage(std::span<const pb::UploadRequest> requests,
                                                         int64_t arrival_ns, Changes& changes,
                                                         News& news);
+  absl::StatusOr<pb::Receipt> StageBatch(const pb::Batch& batch, int64_t arrival_ns,
+                                         const Snapshot& store, Changes& changes, News& news);
+  absl::StatusOr<bool> HasRoomFor(const std::string& job, const Snapshot& store);
+  void Forget(const std::string& job);
   void Announce(const News& news, std::span<const pb::UploadResponse> responses,
                 int64_t arrival_ns);
-  absl::Status RecordStalls(int64_t now_ns);
+  absl::Status RecordStalls(std::span<const pb::Heartbeat> agents, int64_t now_ns);
   absl::Status CommitOrForget(absl::Status staged, const Changes& changes);
 
   Store& store_;
   RollingMetrics* const metrics_;
+  const Limits limits_;
   std::map<std::string, Job> jobs_;
+  // Of those that are stored or have a writer, if it is known.
+  std::optional<size_t> job_count_;
+  // No tier lists anything earlier. Starting there saves passing over the deleted keys again.
+  std::array<int64_t, kTiers.size()> oldest_ns_ = {-kTimeLimit, -kTimeLimit, -kTimeLimit};
   StallWatch stalls_;
   mutable std::mutex counts_mutex_;
   IngestCounts counts_;

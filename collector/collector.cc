@@ -1,5 +1,6 @@
 #include "collector/collector.h"
 
+#include "collector/admin_service.h"
 #include "collector/exposition.h"
 #include "collector/ingest_service.h"
 #include "trace/status.h"
@@ -12,33 +13,41 @@ constexpr int64_t kAgentExpiryNs = kSecond * 3600 * 24;
 
 }  // namespace
 
-Collector::Collector(Store& store, std::optional<RollingOptions> rolling)
+Collector::Collector(Store& store, const CollectorOptions& options)
     : store_(store),
-      metrics_(rolling ? std::make_unique<RollingMetrics>(*rolling) : nullptr),
-      applier_(store, metrics_.get()) {}
+      metrics_(options.rolling ? std::make_unique<RollingMetrics>(*options.rolling) : nullptr),
+      applier_(store, metrics_.get(), options.limits) {}
 
 Collector::~Collector() = default;
 
-absl::StatusOr<std::unique_ptr<Collector>> Collector::Start(Store& store,
-                                                            std::optional<RollingOptions> rolling) {
-  std::unique_ptr<Collector> collector(new Collector(store, rolling));
+absl::StatusOr<std::unique_ptr<Collector>> Collector::Start(Store& store, const Gate& gate,
+                                                            const CollectorOptions& options) {
+  std::unique_ptr<Collector> collector(new Collector(store, options));
   RETURN_IF_ERROR(collector->applier_.Resume(NowNs()));
-  collector->committer_ = std::make_unique<Committer>(collector->applier_);
-  collector->service_ = std::make_unique<IngestService>(*collector->committer_);
+  Committer& committer =
+      *(collector->committer_ = std::make_unique<Committer>(collector->applier_, store));
+  collector->keeper_ = std::make_unique<Keeper>(store, committer, options.retention);
+  collector->ingest_ = std::make_unique<IngestService>(committer, gate);
+  collector->admin_ = MakeAdminService(store, committer, gate);
   return collector;
 }
 
-grpc::Service& Collector::service() { return *service_; }
+std::vector<grpc::Service*> Collector::services() { return {ingest_.get(), admin_.get()}; }
 
-std::string Collector::MetricsPage() const {
-  MetricsInput input = {.ranks = metrics_ ? metrics_->Collect() : std::vector<RankFigures>(),
-                        // The page must still say that the store is failing when it is.
-                        .agents = store_.Read().Heartbeats().value_or(std::vector<pb::Heartbeat>()),
+std::string Collector::MetricsPage(const JobScope& jobs) const {
+  const Reader reader = {jobs};
+  // The page must still say that the store is failing when it is.
+  std::vector<pb::Heartbeat> agents =
+      store_.Read(&reader).Heartbeats().value_or(std::vector<pb::Heartbeat>());
+  MetricsInput input = {.ranks = metrics_ ? metrics_->Collect(jobs) : std::vector<RankFigures>(),
+                        .agents = std::move(agents),
                         .counts = applier_.counts(),
-                        .streams = service_->streams(),
+                        .streams = ingest_->streams(),
                         .refusing = !store_.Refusal().ok(),
                         .stored_bytes = store_.StoredBytes(),
-                        .free_bytes = store_.FreeBytes()};
+                        .free_bytes = store_.FreeBytes(),
+                        .max_bytes = store_.max_bytes(),
+                        .max_series = metrics_ ? metrics_->options().max_series : 0};
   const int64_t oldest_ns = NowNs() - kAgentExpiryNs;
   std::erase_if(input.agents,
                 [&](const pb::Heartbeat& agent) { return agent.arrival_ns() < oldest_ns; });

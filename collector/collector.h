@@ -1,4 +1,4 @@
-// The writing half of a collector: ingest, roll-ups and rolling metrics over one store.
+// The writing half of a collector: ingest, roll-ups, retention and rolling metrics over one store.
 #pragma once
 
 #include <memory>
@@ -6,8 +6,10 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "access/gate.h"
 #include "collector/applier.h"
 #include "collector/committer.h"
+#include "collector/keeper.h"
 #include "collector/rolling_metrics.h"
 #include "storage/store.h"
 
@@ -19,27 +21,36 @@ namespace steptrace {
 
 class IngestService;
 
-// The store must outlive it, and it must outlive the server that has its service.
+struct CollectorOptions {
+  // Without them, it keeps no figures for /metrics.
+  std::optional<RollingOptions> rolling;
+  Retention retention;
+  Limits limits;
+};
+
+// The store and the gate must outlive it, and it must outlive the server that has its services.
 class Collector {
  public:
-  // Without `rolling`, it keeps no figures for /metrics.
-  static absl::StatusOr<std::unique_ptr<Collector>> Start(Store& store,
-                                                          std::optional<RollingOptions> rolling);
+  static absl::StatusOr<std::unique_ptr<Collector>> Start(Store& store, const Gate& gate,
+                                                          const CollectorOptions& options);
   ~Collector();
 
-  grpc::Service& service();
+  std::vector<grpc::Service*> services();
 
   // Thread-safe.
-  std::string MetricsPage() const;
+  std::string MetricsPage(const JobScope& jobs) const;
 
  private:
-  Collector(Store& store, std::optional<RollingOptions> rolling);
+  Collector(Store& store, const CollectorOptions& options);
 
   Store& store_;
   std::unique_ptr<RollingMetrics> metrics_;
   Applier applier_;
+  // Streams that have requests with the committer still use the service.
+  std::unique_ptr<IngestService> ingest_;
   std::unique_ptr<Committer> committer_;
-  std::unique_ptr<IngestService> service_;
+  std::unique_ptr<Keeper> keeper_;
+  std::shared_ptr<grpc::Service> admin_;
 };
 
 }  // namespace steptrace

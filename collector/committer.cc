@@ -12,43 +12,74 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kTidyPeriod = std::chrono::seconds(1);
 // Ranks deliver a step at nearly the same time. Waiting this long folds it once, not once a rank.
 constexpr int64_t kQuietNs = 5 * kSecond;
+// A commit closes with the request that takes it past this. It is in memory several times over.
+constexpr uint64_t kCommitBytes = uint64_t{16} << 20;
 
 }  // namespace
 
-Committer::Committer(Applier& applier)
-    : applier_(applier), thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+Committer::Committer(Applier& applier, const Store& store)
+    : applier_(applier),
+      store_(store),
+      thread_([this](const std::stop_token& stop) { Work(stop); }) {}
 
-void Committer::Submit(pb::UploadRequest request, std::chrono::microseconds linger, Done done) {
+void Committer::Submit(pb::UploadRequest request, size_t bytes, std::chrono::microseconds linger,
+                       Done done) {
   const std::lock_guard lock(mutex_);
-  requests_.push_back(std::move(request));
-  callbacks_.push_back(std::move(done));
-  if (requests_.size() > 1) return;
+  uploads_.push_back({std::move(request), bytes, std::move(done)});
+  if (uploads_.size() > 1) return;
   due_ = Clock::now() + linger;
   submitted_.notify_one();
 }
 
-void Committer::Run(const std::stop_token& stop) {
+absl::Status Committer::Run(std::function<absl::Status(Applier&)> task) {
+  std::unique_lock lock(mutex_);
+  std::future<absl::Status> result = tasks_.emplace_back(std::move(task)).get_future();
+  submitted_.notify_one();
+  lock.unlock();
+  return result.get();
+}
+
+void Committer::AllowUpTo(uint64_t written_bytes) {
+  const std::lock_guard lock(mutex_);
+  allowed_bytes_ = written_bytes;
+  submitted_.notify_one();
+}
+
+void Committer::CommitSome(std::unique_lock<std::mutex>& lock) {
+  std::vector<pb::UploadRequest> requests;
+  std::vector<Done> callbacks;
+  const uint64_t room = holding() ? 0 : allowed_bytes_ - store_.written_bytes();
+  for (uint64_t bytes = 0; !uploads_.empty() && bytes < std::min(room, kCommitBytes);
+       uploads_.pop_front()) {
+    bytes += uploads_.front().bytes;
+    requests.push_back(std::move(uploads_.front().request));
+    callbacks.push_back(std::move(uploads_.front().done));
+  }
+  lock.unlock();
+  if (requests.empty()) return;
+  auto responses = applier_.Apply(requests, NowNs());
+  Report(responses.status());
+  for (size_t at = 0; at < callbacks.size(); ++at) {
+    if (responses.ok()) {
+      callbacks[at](std::move((*responses)[at]));
+    } else {
+      callbacks[at](responses.status());
+    }
+  }
+}
+
+void Committer::Work(const std::stop_token& stop) {
   Clock::time_point next_tidy = Clock::now();
   for (bool last_round = false; !last_round;) {
     std::unique_lock lock(mutex_);
-    submitted_.wait_until(lock, stop, next_tidy, [&] { return !requests_.empty(); });
+    submitted_.wait_until(lock, stop, next_tidy,
+                          [&] { return !tasks_.empty() || (!uploads_.empty() && !holding()); });
     submitted_.wait_until(lock, stop, due_, [] { return false; });
-    last_round = stop.stop_requested();
-    const std::vector<pb::UploadRequest> requests = std::exchange(requests_, {});
-    const std::vector<Done> callbacks = std::exchange(callbacks_, {});
-    lock.unlock();
-
-    if (!requests.empty()) {
-      auto responses = applier_.Apply(requests, NowNs());
-      Report(responses.status());
-      for (size_t at = 0; at < callbacks.size(); ++at) {
-        if (responses.ok()) {
-          callbacks[at](std::move((*responses)[at]));
-        } else {
-          callbacks[at](responses.status());
-        }
-      }
-    }
+    if (stop.stop_requested()) allowed_bytes_ = UINT64_MAX;
+    last_round = stop.stop_requested() && uploads_.empty();
+    auto tasks = std::exchange(tasks_, {});
+    CommitSome(lock);
+    for (auto& task : tasks) task(applier_);
     if (last_round || Clock::now() >= next_tidy) {
       Report(applier_.Tidy(NowNs(), last_round ? 0 : kQuietNs));
       next_tidy = Clock::now() + kTidyPeriod;

@@ -4,7 +4,9 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <deque>
 #include <functional>
+#include <future>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -20,23 +22,39 @@ class Committer {
   using Done = std::function<void(absl::StatusOr<pb::UploadResponse>)>;
 
   // Nothing else may apply anything while the committer lives.
-  explicit Committer(Applier& applier);
+  Committer(Applier& applier, const Store& store);
 
   // Does not wait. Calls `done` on the committer's thread, in the order of submission.
-  // The request may wait up to `linger` for others to share its sync.
-  void Submit(pb::UploadRequest request, std::chrono::microseconds linger, Done done);
+  // The request, of `bytes` on the wire, may wait up to `linger` for others to share its sync.
+  void Submit(pb::UploadRequest request, size_t bytes, std::chrono::microseconds linger, Done done);
+
+  // Runs the task on the committer's thread, between two commits, and waits for it.
+  absl::Status Run(std::function<absl::Status(Applier&)> task);
+
+  // Requests wait while the store's written_bytes() is at least this.
+  void AllowUpTo(uint64_t written_bytes);
+  bool holding() const { return store_.written_bytes() >= allowed_bytes_; }
 
  private:
-  void Run(const std::stop_token& stop);
+  struct Upload {
+    pb::UploadRequest request;
+    size_t bytes;
+    Done done;
+  };
+
+  void Work(const std::stop_token& stop);
+  // It needs the lock, and lets go of it.
+  void CommitSome(std::unique_lock<std::mutex>& lock);
   void Report(const absl::Status& status);
 
   Applier& applier_;
+  const Store& store_;
   absl::StatusCode reported_ = absl::StatusCode::kOk;
   std::mutex mutex_;
   std::condition_variable_any submitted_;
-  // These two are parallel.
-  std::vector<pb::UploadRequest> requests_;
-  std::vector<Done> callbacks_;
+  std::deque<Upload> uploads_;
+  std::vector<std::packaged_task<absl::Status(Applier&)>> tasks_;
+  std::atomic<uint64_t> allowed_bytes_ = UINT64_MAX;
   std::chrono::steady_clock::time_point due_;
   std::jthread thread_;
 };

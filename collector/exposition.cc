@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "analysis/health.h"
+#include "trace/text.h"
 
 namespace steptrace {
 namespace {
@@ -14,8 +15,8 @@ namespace {
 using prometheus::MetricType;
 using Labels = std::vector<prometheus::ClientMetric::Label>;
 
-Labels With(Labels labels, std::string name, std::string value) {
-  labels.push_back({std::move(name), std::move(value)});
+Labels With(Labels labels, std::string name, std::string_view value) {
+  labels.push_back({std::move(name), Printable(value)});
   return labels;
 }
 
@@ -35,6 +36,7 @@ class Page {
   void Summary(const char* name, const char* help, const Labels& labels,
                const RollingFigures::Spread& spread) {
     auto& summary = Add(name, help, MetricType::Summary, labels).summary;
+    series_ += 1 + spread.quantiles_ns.size();
     summary.sample_count = spread.count;
     summary.sample_sum = Seconds(spread.sum_ns);
     for (size_t at = 0; at < spread.quantiles_ns.size(); ++at) {
@@ -43,6 +45,7 @@ class Page {
     }
   }
 
+  size_t series() const { return series_; }
   std::string Text() const { return prometheus::TextSerializer().Serialize(families_); }
 
  private:
@@ -52,11 +55,13 @@ class Page {
     if (is_new) families_.push_back({name, help, type});
     prometheus::ClientMetric& metric = families_[position->second].metric.emplace_back();
     metric.label = labels;
+    ++series_;
     return metric;
   }
 
   std::vector<prometheus::MetricFamily> families_;
   absl::flat_hash_map<std::string_view, size_t> positions_;
+  size_t series_ = 0;
 };
 
 void AddDevice(const Labels& labels, const RollingFigures::Device& device, Page& page) {
@@ -94,7 +99,7 @@ void AddDevice(const Labels& labels, const RollingFigures::Device& device, Page&
   for (size_t at = 0; device.sampled_steps > 0 && at < kThrottleReasons.size(); ++at) {
     page.Gauge("steptrace_gpu_throttled_ratio",
                "Share of steps in which the GPU's clock was held down.",
-               With(labels, "reason", std::string(kThrottleReasons[at].second)),
+               With(labels, "reason", kThrottleReasons[at].second),
                static_cast<double>(device.throttled_steps[at]) /
                    static_cast<double>(device.sampled_steps));
   }
@@ -102,8 +107,9 @@ void AddDevice(const Labels& labels, const RollingFigures::Device& device, Page&
 
 void AddRank(const RankFigures& rank, Page& page) {
   const RollingFigures& figures = rank.figures;
-  const Labels labels = {
-      {"training_job", rank.job}, {"rank", std::to_string(rank.rank)}, {"host", rank.host}};
+  const Labels labels = {{"training_job", rank.job},
+                         {"rank", std::to_string(rank.rank)},
+                         {"host", Printable(rank.host)}};
   if (figures.duration && figures.period) {
     page.Summary("steptrace_step_duration_seconds", "Step time.", labels, *figures.duration);
     page.Summary("steptrace_step_period_seconds",
@@ -117,7 +123,7 @@ void AddRank(const RankFigures& rank, Page& page) {
   }
   for (const auto& [name, share] : figures.phases) {
     page.Gauge("steptrace_phase_ratio", "Share of the period that the host spent in the phase.",
-               With(labels, "phase", std::string(name)), share);
+               With(labels, "phase", name), share);
   }
   if (rank.lateness)
     page.Gauge("steptrace_lateness_ratio",
@@ -149,7 +155,7 @@ void AddRank(const RankFigures& rank, Page& page) {
 }
 
 void AddAgent(const pb::Heartbeat& agent, Page& page) {
-  const Labels labels = {{"agent", agent.agent()}, {"host", agent.host()}};
+  const Labels labels = {{"agent", Printable(agent.agent())}, {"host", Printable(agent.host())}};
   page.Gauge("steptrace_agent_heartbeat_timestamp_seconds", "When the agent was last heard from.",
              labels, Seconds(agent.arrival_ns()));
   page.Gauge("steptrace_agent_spool_bytes", "Data waiting in the agent's spool.", labels,
@@ -159,9 +165,9 @@ void AddAgent(const pb::Heartbeat& agent, Page& page) {
   page.Counter("steptrace_agent_files_read_total", "Trace files that the agent has read.", labels,
                agent.files_read());
   for (const pb::Flaw flaw : {pb::FLAW_FILE_FAILED, pb::FLAW_BATCH_SET_ASIDE}) {
-    page.Counter(
-        "steptrace_agent_flaws_total", "Files and batches that the agent could not deliver.",
-        With(labels, "flaw", std::string(Describe(flaw).name)), CountOf(flaw, agent.flaws()));
+    page.Counter("steptrace_agent_flaws_total",
+                 "Files and batches that the agent could not deliver.",
+                 With(labels, "flaw", Describe(flaw).name), CountOf(flaw, agent.flaws()));
   }
 }
 
@@ -187,6 +193,15 @@ void AddCollector(const MetricsInput& input, Page& page) {
   page.Gauge("steptrace_collector_refusing", "1 while new data is refused, as near a full disk.",
              {}, input.refusing);
   page.Gauge("steptrace_collector_store_bytes", "Size of the store.", {}, input.stored_bytes);
+  if (input.max_bytes)
+    page.Gauge("steptrace_collector_store_cap_bytes", "The size that retention keeps it below.", {},
+               *input.max_bytes);
+  for (const auto& [kind, count] : {std::pair{"events", counts.expired.events},
+                                    {"steps", counts.expired.steps},
+                                    {"jobs", counts.expired.jobs}}) {
+    page.Counter("steptrace_collector_expired_total", "What retention has deleted.",
+                 {{"kind", kind}}, count);
+  }
   page.Gauge("steptrace_collector_disk_free_bytes", "Free space on the store's disk.", {},
              input.free_bytes);
 }
@@ -196,7 +211,10 @@ void AddCollector(const MetricsInput& input, Page& page) {
 std::string Expose(const MetricsInput& input) {
   Page page;
   std::map<std::string, bool> simulated;
+  size_t left_out = input.ranks.size();
   for (const RankFigures& rank : input.ranks) {
+    if (page.series() >= input.max_series) break;
+    --left_out;
     AddRank(rank, page);
     simulated[rank.job] |= rank.simulated;
   }
@@ -206,10 +224,12 @@ std::string Expose(const MetricsInput& input) {
   }
   for (const pb::JobHealth& job : JudgeJobs(input.agents, NowNs())) {
     page.Gauge("steptrace_job_stalled", "1 while a running job is making no steps.",
-               {{"training_job", job.job()}}, job.state() == "stalled");
+               {{"training_job", Printable(job.job())}}, job.state() == "stalled");
   }
   for (const pb::Heartbeat& agent : input.agents) AddAgent(agent, page);
   AddCollector(input, page);
+  page.Gauge("steptrace_collector_ranks_left_out", "Ranks that --max-series keeps off this page.",
+             {}, left_out);
   return page.Text();
 }
 

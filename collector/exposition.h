@@ -18,6 +18,8 @@ struct MetricsInput {
   bool refusing = false;
   uint64_t stored_bytes = 0;
   uint64_t free_bytes = 0;
+  std::optional<uint64_t> max_bytes;
+  size_t max_series = 0;
 };
 
 // In Prometheus's text format.

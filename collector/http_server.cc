@@ -1,66 +1,136 @@
 #include "collector/http_server.h"
 
-#include <civetweb.h>
+#include <event2/buffer.h>
+#include <event2/bufferevent_ssl.h>
+#include <event2/event.h>
+#include <event2/http.h>
+#include <event2/listener.h>
+#include <event2/thread.h>
+#include <netinet/in.h>
+#include <openssl/ssl.h>
+#include <spdlog/spdlog.h>
 
 #include <array>
 
 #include "trace/status.h"
 
 namespace steptrace {
+namespace {
 
-absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string& address,
-                                                              Pages pages, Sharing sharing) {
-  std::unique_ptr<HttpServer> server(new HttpServer(std::move(pages), std::move(sharing)));
-  auto options = std::to_array<const char*>({"listening_ports", address.c_str(), "num_threads", "4",
-                                             "request_timeout_ms", "10000", nullptr});
-  mg_callbacks callbacks = {};
-  callbacks.begin_request = Serve;
-  mg_init_library(0);
-  server->context_ = mg_start(&callbacks, server.get(), options.data());
-  if (server->context_ == nullptr)
-    return Error(Code::kUnavailable, "cannot serve HTTP on {}", address);
+using namespace std::chrono_literals;
+
+Caller CallerOf(evhttp_request* request) {
+  const char* header =
+      evhttp_find_header(evhttp_request_get_input_headers(request), "Authorization");
+  Caller caller = {header != nullptr ? header : ""};
+  const SSL* tls = bufferevent_openssl_get_ssl(
+      evhttp_connection_get_bufferevent(evhttp_request_get_connection(request)));
+  // One that is not signed by our authorities has ended the handshake.
+  if (const X509* certificate = tls != nullptr ? SSL_get0_peer_certificate(tls) : nullptr) {
+    std::array<char, 256> name = {};
+    const int size = X509_NAME_get_text_by_NID(X509_get_subject_name(certificate), NID_commonName,
+                                               name.data(), name.size());
+    caller.certificate.emplace(name.data(), std::max(size, 0));
+  }
+  return caller;
+}
+
+void Send(evhttp_request* request, int code, std::string text) {
+  evkeyvalq* const headers = evhttp_request_get_output_headers(request);
+  evhttp_add_header(headers, "Content-Type", "text/plain; version=0.0.4; charset=utf-8");
+  evhttp_add_header(headers, "Content-Length", std::to_string(text.size()).c_str());
+  evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
+  evhttp_add_header(headers, "Cache-Control", "no-store");
+  evhttp_add_header(headers, "Connection", "close");
+  if (code == 401) evhttp_add_header(headers, "WWW-Authenticate", "Basic realm=\"steptrace\"");
+  if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD) {
+    auto* const body = new std::string(std::move(text));
+    evbuffer_add_reference(
+        evhttp_request_get_output_buffer(request), body->data(), body->size(),
+        [](const void*, size_t, void* sent) { delete static_cast<std::string*>(sent); }, body);
+  }
+  evhttp_send_reply(request, code, nullptr, nullptr);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string& host, int port,
+                                                              const Gate& gate, Options options) {
+  std::unique_ptr<HttpServer> server(new HttpServer(gate, std::move(options)));
+  evthread_use_pthreads();
+  event_set_log_callback([](int, const char*) {});
+  server->loop_ = event_base_new();
+  evhttp* const http = server->http_ = evhttp_new(server->loop_);
+  evhttp_set_timeout(http, 10);
+  evhttp_set_max_headers_size(http, 16 << 10);
+  evhttp_set_max_body_size(http, 1 << 10);
+  evhttp_set_gencb(
+      http,
+      [](evhttp_request* request, void* self) { static_cast<HttpServer*>(self)->Serve(request); },
+      server.get());
+  if (!server->options_.tls.certificate.empty()) {
+    ASSIGN_OR_RETURN(server->tls_, LoadTls(server->options_.tls));
+    evhttp_set_bevcb(
+        http, [](event_base*, void* self) { return static_cast<HttpServer*>(self)->AcceptTls(); },
+        server.get());
+  }
+  const std::string bare = host.starts_with('[') ? host.substr(1, host.size() - 2) : host;
+  evhttp_bound_socket* const socket = evhttp_bind_socket_with_handle(http, bare.c_str(), port);
+  if (socket == nullptr) return Error(Code::kUnavailable, "cannot serve HTTP on {}:{}", host, port);
+  // With no descriptor left, it would otherwise try again at once, for ever.
+  evconnlistener_set_error_cb(evhttp_bound_socket_get_listener(socket),
+                              [](evconnlistener*, void*) { std::this_thread::sleep_for(100ms); });
+  sockaddr_in6 address = {};
+  socklen_t size = sizeof address;
+  getsockname(evhttp_bound_socket_get_fd(socket), reinterpret_cast<sockaddr*>(&address), &size);
+  server->port_ = ntohs(address.sin6_port);
+  server->thread_ = std::thread([loop = server->loop_] { event_base_dispatch(loop); });
   return server;
 }
 
 HttpServer::~HttpServer() {
-  if (context_ != nullptr) mg_stop(context_);
-  mg_exit_library();
+  event_base_loopexit(loop_, nullptr);
+  if (thread_.joinable()) thread_.join();
+  evhttp_free(http_);
+  event_base_free(loop_);
 }
 
-int HttpServer::port() const {
-  mg_server_port listening = {};
-  mg_get_server_ports(context_, 1, &listening);
-  return listening.port;
+bufferevent* HttpServer::AcceptTls() {
+  if (const auto now = std::chrono::steady_clock::now(); now >= next_reload_) {
+    next_reload_ = now + 1s;
+    const absl::StatusOr<TlsContext> fresh = LoadTls(options_.tls);
+    tls_ = fresh.value_or(tls_);
+    if (std::exchange(tls_trouble_, fresh.status()) != fresh.status() && !fresh.ok())
+      spdlog::error("{}", Message(fresh.status()));
+  }
+  return bufferevent_openssl_socket_new(loop_, -1, SSL_new(tls_.get()), BUFFEREVENT_SSL_ACCEPTING,
+                                        BEV_OPT_CLOSE_ON_FREE);
 }
 
-// Every request ends here, so civetweb never serves a file.
-int HttpServer::Serve(mg_connection* connection) {
-  const mg_request_info& request = *mg_get_request_info(connection);
-  const HttpServer& server = *static_cast<const HttpServer*>(request.user_data);
-  const Pages& pages = server.pages_;
-  const auto page = pages.find(request.local_uri != nullptr ? request.local_uri : "");
-  const std::string_view method = request.request_method;
-  if (page == pages.end() || (method != "GET" && method != "HEAD")) {
-    const int code = page == pages.end() ? 404 : 405;
-    mg_send_http_error(connection, code, "%s", "There is no such page to GET.\n");
-    return code;
+void HttpServer::Serve(evhttp_request* request) {
+  const char* path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
+  const auto page = options_.pages.find(path != nullptr ? path : "");
+  const bool exists = page != options_.pages.end();
+  const std::optional<Role> role = exists ? page->second.role : Role::kAny;
+  const absl::StatusOr<JobScope> jobs = role ? gate_.Admit(CallerOf(request), *role) : JobScope();
+  if (!jobs.ok()) {
+    return Send(request, absl::IsUnauthenticated(jobs.status()) ? 401 : 403,
+                fmt::format("The collector refuses: {}.\n", Message(jobs.status())));
   }
-  const std::string text = page->second();
-  const std::string& origin = server.sharing_.origin;
-  const std::string head = fmt::format(
-      "HTTP/1.1 200 OK\r\nContent-Type: text/plain; version=0.0.4; "
-      "charset=utf-8\r\nContent-Length: {}\r\n"
-      "Cache-Control: no-store\r\nConnection: close\r\n{}\r\n",
-      text.size(), origin.empty() ? "" : "Access-Control-Allow-Origin: " + origin + "\r\n");
-  bool sent = mg_write(connection, head.data(), head.size()) > 0 && method == "GET";
-  // One write can take no more than an int counts.
-  constexpr size_t kPieceBytes = size_t{1} << 24;
-  for (size_t at = 0; sent && at < text.size(); at += kPieceBytes) {
-    const size_t size = std::min(kPieceBytes, text.size() - at);
-    sent = mg_write(connection, text.data() + at, size) == static_cast<int>(size);
+  const evhttp_cmd_type method = evhttp_request_get_command(request);
+  if (!exists || (method != EVHTTP_REQ_GET && method != EVHTTP_REQ_HEAD))
+    return Send(request, exists ? 405 : 404, "There is no such page to GET.\n");
+  if (!options_.origin.empty()) {
+    evhttp_add_header(evhttp_request_get_output_headers(request), "Access-Control-Allow-Origin",
+                      options_.origin.c_str());
   }
-  if (sent && server.sharing_.on_sent) server.sharing_.on_sent();
-  return 200;
+  if (options_.on_sent && method == EVHTTP_REQ_GET) {
+    evhttp_request_set_on_complete_cb(
+        request,
+        [](evhttp_request*, void* self) { static_cast<HttpServer*>(self)->options_.on_sent(); },
+        this);
+  }
+  Send(request, 200, page->second.text(*jobs));
 }
 
 }  // namespace steptrace

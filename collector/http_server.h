@@ -1,47 +1,66 @@
-// Serves plain-text pages over HTTP.
+// Serves plain-text pages over HTTP or HTTPS.
 #pragma once
 
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
+#include <thread>
 
 #include "absl/status/statusor.h"
+#include "access/gate.h"
+#include "access/tls.h"
 
-struct mg_connection;
-struct mg_context;
+struct bufferevent;
+struct event_base;
+struct evhttp;
+struct evhttp_request;
 
 namespace steptrace {
 
-// Destroying it waits for the requests in progress.
+// One thread serves all connections, so a slow client holds up nobody.
 class HttpServer {
  public:
-  // By path. They are called on the server's threads.
-  using Pages = std::map<std::string, std::function<std::string()>>;
+  struct Page {
+    // It is given the jobs that the caller may see.
+    std::function<std::string(const JobScope&)> text;
+    // Absent for a page that needs no credential.
+    std::optional<Role> role = Role::kRead;
+  };
 
-  // For pages that a web application fetches.
-  struct Sharing {
-    // The application's origin.
+  struct Options {
+    // By path.
+    std::map<std::string, Page> pages;
+    // With a certificate, it serves only HTTPS. A change to the files counts within a second.
+    TlsFiles tls;
+    // The origin of a web application that may fetch the pages.
     std::string origin;
     // Called when a page has been sent whole.
     std::function<void()> on_sent;
   };
 
-  // `address` is a numeric host and a port, which may be 0.
-  static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const std::string& address, Pages pages,
-                                                           Sharing sharing = {});
+  // `host` is numeric, and `port` may be 0. The gate must outlive the result.
+  static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const std::string& host, int port,
+                                                           const Gate& gate, Options options);
   ~HttpServer();
 
-  int port() const;
+  int port() const { return port_; }
 
  private:
-  HttpServer(Pages pages, Sharing sharing)
-      : pages_(std::move(pages)), sharing_(std::move(sharing)) {}
-  static int Serve(mg_connection* connection);
+  HttpServer(const Gate& gate, Options options) : gate_(gate), options_(std::move(options)) {}
+  bufferevent* AcceptTls();
+  void Serve(evhttp_request* request);
 
-  const Pages pages_;
-  const Sharing sharing_;
-  mg_context* context_ = nullptr;
+  const Gate& gate_;
+  const Options options_;
+  TlsContext tls_;
+  absl::Status tls_trouble_;
+  std::chrono::steady_clock::time_point next_reload_;
+  event_base* loop_ = nullptr;
+  evhttp* http_ = nullptr;
+  int port_ = 0;
+  std::thread thread_;
 };
 
 }  // namespace steptrace

@@ -5,7 +5,12 @@
 #include <memory>
 #include <mutex>
 
-#include "trace/status.h"
+#include "absl/strings/str_join.h"
+
+#include "access/rpc_gate.h"
+#include "trace/bounded_parse.h"
+#include "trace/rpc_status.h"
+#include "trace/text.h"
 
 namespace steptrace {
 namespace {
@@ -17,23 +22,50 @@ constexpr size_t kMaxBudgetBytes = size_t{4} << 20;
 // Holds back a client that sends small requests and reads no answers.
 constexpr size_t kMaxUnanswered = 64;
 
+// For some of a request's batches, by position: why they are not the sender's to write.
+using Refusals = std::vector<std::pair<int, std::string>>;
+
+// Empties those batches, so that the committer refuses them in their place.
+Refusals KeepTo(const JobScope& jobs, pb::UploadRequest& request) {
+  Refusals refusals;
+  for (int at = 0; at < request.batches_size(); ++at) {
+    const std::string& job = request.batches(at).job();
+    if (jobs.Covers(job)) continue;
+    refusals.emplace_back(
+        at, fmt::format("the credential may write only jobs that start with {}, and not \"{}\"",
+                        absl::StrJoin(jobs.prefixes, " or "),
+                        Printable(job.substr(0, kLongestJobName))));
+    request.mutable_batches(at)->Clear();
+  }
+  if (jobs.all() || request.heartbeat().agent().empty()) return refusals;
+  // So that it cannot take the place of another team's.
+  pb::Heartbeat& heartbeat = *request.mutable_heartbeat();
+  heartbeat.set_agent(jobs.prefixes[0] + heartbeat.agent());
+  auto& ranks = *heartbeat.mutable_ranks();
+  ranks.erase(
+      std::remove_if(ranks.begin(), ranks.end(),
+                     [&](const pb::RankHeartbeat& rank) { return !jobs.Covers(rank.job()); }),
+      ranks.end());
+  return refusals;
+}
+
 }  // namespace
 
 // It owns itself until gRPC is done with it, and each request that is being committed shares in
 // that.
-class IngestService::Stream
-    : public grpc::ServerBidiReactor<pb::UploadRequest, pb::UploadResponse> {
+class IngestService::Stream : public grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer> {
  public:
-  static Stream* Start(IngestService& service) {
-    const auto stream = std::make_shared<Stream>(service);
+  static Stream* Start(IngestService& service, Caller caller) {
+    const auto stream = std::make_shared<Stream>(service, std::move(caller));
     const std::lock_guard lock(stream->mutex_);
+    stream->failure_ = service.gate_.Admit(stream->caller_, Role::kWrite).status();
     stream->self_ = stream;
     ++service.streams_;
     stream->Advance();
     return stream.get();
   }
 
-  explicit Stream(IngestService& service) : service_(service) {}
+  Stream(IngestService& service, Caller caller) : service_(service), caller_(std::move(caller)) {}
 
   void OnReadDone(bool ok) override {
     const std::lock_guard lock(mutex_);
@@ -41,14 +73,7 @@ class IngestService::Stream
     if (!ok || finished_) {
       client_done_ = true;
     } else {
-      const size_t bytes = request_.ByteSizeLong();
-      ++committing_;
-      committing_bytes_ += bytes;
-      service_.committer_.Submit(
-          std::exchange(request_, {}), service_.Linger(),
-          [self = self_, bytes](absl::StatusOr<pb::UploadResponse> response) {
-            self->OnCommitted(bytes, std::move(response));
-          });
+      failure_.Update(Submit());
     }
     Advance();
   }
@@ -67,7 +92,32 @@ class IngestService::Stream
   }
 
  private:
-  void OnCommitted(size_t bytes, absl::StatusOr<pb::UploadResponse> response) {
+  absl::Status Submit() {
+    // Each time, since a stream can last for longer than its token.
+    ASSIGN_OR_RETURN(const JobScope jobs, service_.gate_.Admit(caller_, Role::kWrite));
+    grpc::Slice slice;
+    if (request_.Length() > 0) RETURN_IF_ERROR(FromGrpc(request_.DumpToSingleSlice(&slice)));
+    request_.Clear();
+    const size_t bytes = slice.size();
+    pb::UploadRequest request;
+    if (!ParseBounded({reinterpret_cast<const char*>(slice.begin()), bytes},
+                      kMostParts + kMostParts / 4, request)) {
+      return Error(Code::kInvalidArgument, "a request is malformed, or has more than {} parts",
+                   kMostParts);
+    }
+    Refusals refusals = KeepTo(jobs, request);
+    ++committing_;
+    committing_bytes_ += bytes;
+    service_.committer_.Submit(std::move(request), bytes, service_.Linger(),
+                               [self = self_, bytes, refusals = std::move(refusals)](
+                                   absl::StatusOr<pb::UploadResponse> response) {
+                                 self->OnCommitted(bytes, refusals, std::move(response));
+                               });
+    return absl::OkStatus();
+  }
+
+  void OnCommitted(size_t bytes, const Refusals& refusals,
+                   absl::StatusOr<pb::UploadResponse> response) {
     const std::lock_guard lock(mutex_);
     --committing_;
     committing_bytes_ -= bytes;
@@ -75,7 +125,9 @@ class IngestService::Stream
     // Answers go by position, so none may follow a request that got none.
     if (failure_.ok()) {
       response->set_budget_bytes(service_.BudgetBytes());
-      responses_.push_back(*std::move(response));
+      for (const auto& [at, why] : refusals) response->mutable_receipts(at)->set_message(why);
+      const grpc::Slice slice(response->SerializeAsString());
+      responses_.emplace_back(&slice, 1);
     }
     Advance();
   }
@@ -89,7 +141,7 @@ class IngestService::Stream
     if (client_done_ || !failure_.ok()) {
       if (writing_ || committing_ > 0) return;
       finished_ = true;
-      Finish({static_cast<grpc::StatusCode>(failure_.code()), Message(failure_)});
+      Finish(ToGrpc(failure_));
     } else if (!reading_ && committing_bytes_ < service_.BudgetBytes() &&
                committing_ + responses_.size() < kMaxUnanswered) {
       reading_ = true;
@@ -98,10 +150,11 @@ class IngestService::Stream
   }
 
   IngestService& service_;
+  const Caller caller_;
   std::mutex mutex_;
   std::shared_ptr<Stream> self_;
-  pb::UploadRequest request_;
-  std::deque<pb::UploadResponse> responses_;
+  grpc::ByteBuffer request_;
+  std::deque<grpc::ByteBuffer> responses_;
   size_t committing_ = 0;
   size_t committing_bytes_ = 0;
   absl::Status failure_;
@@ -111,9 +164,9 @@ class IngestService::Stream
   bool finished_ = false;
 };
 
-grpc::ServerBidiReactor<pb::UploadRequest, pb::UploadResponse>* IngestService::Upload(
-    grpc::CallbackServerContext* /*context*/) {
-  return Stream::Start(*this);
+grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>* IngestService::Upload(
+    grpc::CallbackServerContext* context) {
+  return Stream::Start(*this, CallerOf(*context));
 }
 
 // A sync costs as much CPU as a few dozen small batches. A lone import has nobody to wait for, and

@@ -1,19 +1,21 @@
-// The Ingest service. It uses gRPC's callback API, so a stream costs no thread.
+// The Ingest service. It uses gRPC's callback API, so a stream costs no thread, and takes requests
+// as bytes, so that it can refuse one that would take too much memory to parse.
 #pragma once
 
 #include <atomic>
 
+#include "access/gate.h"
 #include "collector/committer.h"
 #include "steptrace/v1/ingest.grpc.pb.h"
 
 namespace steptrace {
 
 // The server must be shut down before the committer is destroyed.
-class IngestService : public pb::Ingest::CallbackService {
+class IngestService : public pb::Ingest::WithRawCallbackMethod_Upload<pb::Ingest::Service> {
  public:
-  explicit IngestService(Committer& committer) : committer_(committer) {}
+  IngestService(Committer& committer, const Gate& gate) : committer_(committer), gate_(gate) {}
 
-  grpc::ServerBidiReactor<pb::UploadRequest, pb::UploadResponse>* Upload(
+  grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>* Upload(
       grpc::CallbackServerContext* context) override;
 
   size_t streams() const { return streams_; }
@@ -27,6 +29,7 @@ class IngestService : public pb::Ingest::CallbackService {
   std::chrono::microseconds Linger() const;
 
   Committer& committer_;
+  const Gate& gate_;
   std::atomic<size_t> streams_ = 0;
 };
 

@@ -6,7 +6,7 @@
 #include "analysis/rollup.h"
 #include "analysis/roster.h"
 #include "collector/index_ranges.h"
-#include "trace/block_codec.h"
+#include "collector/notable_times.h"
 #include "trace/status.h"
 #include "trace/step_details.h"
 
@@ -15,21 +15,6 @@ namespace {
 
 constexpr uint32_t kNoIndex = std::numeric_limits<uint32_t>::max();
 
-absl::Status CheckBatch(const pb::Batch& batch) {
-  const pb::Capture& capture = batch.capture();
-  if (capture.start_ns() < -kTimeLimit || capture.end_ns() < capture.start_ns() ||
-      capture.end_ns() > kTimeLimit || capture.rank() == kNoIndex) {
-    return absl::DataLossError("a capture's times or rank cannot be true");
-  }
-  for (const pb::Chunk& chunk : batch.chunks()) {
-    if (Hash(chunk.data()) != chunk.hash())
-      return absl::DataLossError("a chunk does not match its hash");
-  }
-  for (const pb::Block& block : batch.blocks()) RETURN_IF_ERROR(CheckBlock(block));
-  for (const pb::StepRun& run : batch.step_runs()) RETURN_IF_ERROR(CheckStepRun(run));
-  return absl::OkStatus();
-}
-
 pb::Receipt MakeReceipt(pb::Receipt::Outcome outcome, std::string message = "") {
   pb::Receipt receipt;
   receipt.set_outcome(outcome);
@@ -37,8 +22,14 @@ pb::Receipt MakeReceipt(pb::Receipt::Outcome outcome, std::string message = "") 
   return receipt;
 }
 
-pb::Receipt DuplicateReceipt(const pb::Batch& batch, const pb::Capture& stored) {
+pb::Receipt DuplicateReceipt(const pb::Batch& batch, const pb::CaptureState& state) {
   const pb::Capture& sent = batch.capture();
+  const pb::Capture& stored = state.capture();
+  if (state.expired_events() > 0 || state.expired_steps() > 0) {
+    return MakeReceipt(pb::Receipt::OUTCOME_DUPLICATE,
+                       "it was stored before, and what has expired of it does not come back. "
+                       "Import it as another --job");
+  }
   if (!HasFirmRank(sent) || (HasFirmRank(stored) && stored.rank() == sent.rank())) {
     return MakeReceipt(pb::Receipt::OUTCOME_DUPLICATE);
   }
@@ -46,6 +37,13 @@ pb::Receipt DuplicateReceipt(const pb::Batch& batch, const pb::Capture& stored) 
                      fmt::format("a trace counts once in a job, so it keeps the rank that it was "
                                  "first stored with and does not become rank {}",
                                  sent.rank()));
+}
+
+template <typename Record>
+void List(const pb::CaptureState& state, const Record& record, pb::Arrival::Records& records) {
+  records.add_capture_ids(state.id());
+  records.add_starts_ns(record.start_ns());
+  records.add_indexes(record.index());
 }
 
 void NoteSteps(const pb::StepRun& run, bool is_new, pb::CaptureState& state) {
@@ -62,6 +60,7 @@ void NoteSteps(const pb::StepRun& run, bool is_new, pb::CaptureState& state) {
     state.set_last_step(run.steps(0).number());
     state.set_windowed(of_windows);
     state.clear_steps();
+    state.clear_expired_steps();
   }
   if (is_new) state.set_steps(state.steps() + run.steps_size());
   auto& devices = *state.mutable_devices();
@@ -73,7 +72,9 @@ void NoteSteps(const pb::StepRun& run, bool is_new, pb::CaptureState& state) {
     state.set_last_step(std::max(state.last_step(), step.number()));
     state.set_run_reach_ns(std::max(state.run_reach_ns(), EndNs(step) - run.start_ns()));
     for (const pb::DeviceFigures& device : step.devices()) {
-      if (std::binary_search(devices.begin(), devices.end(), DeviceOf(device))) continue;
+      if (devices.size() >= kMostDevices ||
+          std::binary_search(devices.begin(), devices.end(), DeviceOf(device)))
+        continue;
       devices.Add(DeviceOf(device));
       std::sort(devices.begin(), devices.end());
     }
@@ -82,8 +83,13 @@ void NoteSteps(const pb::StepRun& run, bool is_new, pb::CaptureState& state) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<JobWriter>> JobWriter::Load(const Snapshot& store, std::string job) {
-  std::unique_ptr<JobWriter> writer(new JobWriter(std::move(job)));
+absl::StatusOr<std::unique_ptr<JobWriter>> JobWriter::Load(const Snapshot& store, std::string job,
+                                                           const Limits& limits) {
+  std::unique_ptr<JobWriter> writer(new JobWriter(std::move(job), limits));
+  const absl::StatusOr<pb::JobState> stored = store.Job(writer->job_);
+  if (!absl::IsNotFound(stored.status())) RETURN_IF_ERROR(stored.status());
+  writer->state_ = stored.value_or(pb::JobState());
+  writer->state_.set_name(writer->job_);
   ASSIGN_OR_RETURN(std::vector<pb::CaptureState> captures, store.Captures(writer->job_));
   for (pb::CaptureState& state : captures) {
     const uint64_t id = state.id();
@@ -129,14 +135,18 @@ absl::StatusOr<std::optional<uint64_t>> JobWriter::FindMissingChunk(const pb::Ba
 
 absl::StatusOr<pb::Receipt> JobWriter::Add(const pb::Batch& batch, int64_t arrival_ns,
                                            const Snapshot& store, Changes& changes) {
-  if (const absl::Status status = CheckBatch(batch); !status.ok()) {
-    return MakeReceipt(pb::Receipt::OUTCOME_INVALID, Message(status));
-  }
   const auto known = captures_.find(batch.capture_id());
   bool added = known == captures_.end();
   if (added && !batch.has_capture()) {
     return MakeReceipt(pb::Receipt::OUTCOME_OUT_OF_CONTEXT,
                        fmt::format("capture {:016x} is not in this store", batch.capture_id()));
+  }
+  if (added && captures_.size() >= size_t{8} * limits_.ranks) {
+    return MakeReceipt(
+        pb::Receipt::OUTCOME_INVALID,
+        fmt::format("{} has {} traces and processes, which is the limit: eight times "
+                    "--max-ranks",
+                    job_, captures_.size()));
   }
   if (added && batch.capture().simulated() && holds_real_data_) {
     return MakeReceipt(
@@ -160,8 +170,7 @@ absl::StatusOr<pb::Receipt> JobWriter::Add(const pb::Batch& batch, int64_t arriv
     state.set_bytes(state.bytes() + chunk.data().size());
     changed_captures_.insert(&state);
   }
-  for (const pb::Block& block : batch.blocks())
-    added |= AddBlock(block, arrival_ns, state, changes);
+  for (const pb::Block& block : batch.blocks()) added |= AddBlock(block, state, changes);
   for (const pb::StepRun& run : batch.step_runs()) {
     ASSIGN_OR_RETURN(const bool stored, AddRun(run, store, state, changes));
     added |= stored;
@@ -169,7 +178,7 @@ absl::StatusOr<pb::Receipt> JobWriter::Add(const pb::Batch& batch, int64_t arriv
   for (const pb::Findings& findings : batch.findings())
     added |= AddFindings(findings, state, changes);
   news_.bytes += state.bytes() - bytes_before;
-  if (!added) return DuplicateReceipt(batch, state.capture());
+  if (!added) return DuplicateReceipt(batch, state);
   if (state.first_arrival_ns() == 0) state.set_first_arrival_ns(arrival_ns);
   state.set_last_arrival_ns(arrival_ns);
   changed_captures_.insert(&state);
@@ -210,12 +219,17 @@ bool JobWriter::ReviseCapture(const pb::Batch& batch, pb::CaptureState& state, C
   return true;
 }
 
-bool JobWriter::AddBlock(const pb::Block& block, int64_t arrival_ns, pb::CaptureState& state,
-                         Changes& changes) {
+bool JobWriter::AddBlock(const pb::Block& block, pb::CaptureState& state, Changes& changes) {
   const uint32_t limit = state.capture().has_size() ? state.capture().size().blocks() : kNoIndex;
   if (block.index() >= limit || !InsertIndex(block.index(), *state.mutable_block_ranges()))
     return false;
-  changes.PutBlock(job_, state, block, arrival_ns);
+  changes.PutBlock(job_, state, block);
+  pb::Arrival::Records& listed = *arrival_.mutable_blocks();
+  List(state, block, listed);
+  listed.add_devices(DeviceOf(block));
+  listed.add_lengths_ns(block.end_ns() - block.start_ns());
+  listed.add_events(block.events());
+  listed.add_bytes(static_cast<uint32_t>(block.data().size()));
   state.set_events(state.events() + block.events());
   state.set_bytes(state.bytes() + block.data().size());
   news_.events += block.events();
@@ -295,6 +309,7 @@ bool JobWriter::AddFindings(const pb::Findings& findings, pb::CaptureState& stat
                   part.mutable_findings()->Add(findings.findings().begin() + begin,
                                                findings.findings().begin() + end);
                   changes.PutFindings(job_, state.id(), part);
+                  AddIncidents(part, state, notable_);
                   state.set_bytes(state.bytes() + part.GetCachedSize());
                   added = true;
                 });
@@ -304,7 +319,11 @@ bool JobWriter::AddFindings(const pb::Findings& findings, pb::CaptureState& stat
 void JobWriter::StoreRun(const pb::StepRun& run, bool is_new, pb::CaptureState& state,
                          Changes& changes) {
   changes.PutStepRun(job_, state, run);
-  if (is_new) state.set_bytes(state.bytes() + run.GetCachedSize());
+  if (is_new) {
+    state.set_bytes(state.bytes() + run.GetCachedSize());
+    List(state, run, *arrival_.mutable_runs());
+  }
+  AddSlowSteps(run, state, notable_);
   const std::pair before(IsRank(state), state.windowed());
   NoteSteps(run, is_new, state);
   if (before != std::pair(IsRank(state), state.windowed())) news_.captures.push_back(&state);
@@ -314,15 +333,38 @@ void JobWriter::StoreRun(const pb::StepRun& run, bool is_new, pb::CaptureState& 
   news_.runs.push_back({&state, &run});
 }
 
+pb::CaptureState* JobWriter::FindCapture(uint64_t id) {
+  const auto found = captures_.find(id);
+  return found == captures_.end() ? nullptr : &found->second;
+}
+
+void JobWriter::MarkStale(int64_t rollup_index, int64_t now_ns, Changes& changes) {
+  if (stale_rollups_.insert_or_assign(rollup_index, now_ns).second)
+    changes.MarkRollupStale(job_, rollup_index);
+}
+
+void JobWriter::ListArrival(int64_t arrival_ns, Changes& changes) {
+  if (state_.arrivals() == 0) state_.set_first_arrival_ns(arrival_ns);
+  state_.set_last_arrival_ns(arrival_ns);
+  state_.set_arrivals(state_.arrivals() + 1);
+  changes.PutJob(state_);
+  const IntervalSet notable(std::exchange(notable_, {}));
+  for (const Interval times : notable.pieces()) {
+    changes.PutNotable(job_, times);
+    arrival_.add_notable_ends_ns(times.end);
+  }
+  arrival_.set_job(job_);
+  arrival_.set_job_first_arrival_ns(state_.first_arrival_ns());
+  arrival_.set_arrival_ns(arrival_ns);
+  arrival_.set_serial(state_.arrivals());
+  changes.PutArrival(Tier::kEvents, std::exchange(arrival_, {}));
+}
+
 absl::StatusOr<JobNews> JobWriter::Finish(int64_t arrival_ns, const Snapshot& store,
                                           Changes& changes) {
-  const auto mark_stale = [&](int64_t index) {
-    const auto [entry, is_new] = stale_rollups_.insert_or_assign(index, arrival_ns);
-    if (is_new) changes.MarkRollupStale(job_, index);
-  };
   for (const auto& [step, rows] : std::exchange(new_rows_, {})) {
     changes.AddRows(job_, step, rows);
-    mark_stale(RollupOfStep(step));
+    MarkStale(RollupOfStep(step), arrival_ns, changes);
   }
   for (const pb::CaptureState* gone : std::exchange(replaced_, {})) {
     news_.rewrote_history = true;
@@ -330,16 +372,11 @@ absl::StatusOr<JobNews> JobWriter::Finish(int64_t arrival_ns, const Snapshot& st
     for (const Snapshot::RollupEntry& entry : rollups) {
       if (entry.index >= RollupOfStep(gone->first_step()) &&
           entry.index <= RollupOfStep(gone->last_step())) {
-        mark_stale(entry.index);
+        MarkStale(entry.index, arrival_ns, changes);
       }
     }
   }
-  if (!changed_captures_.empty()) {
-    pb::JobState job;
-    job.set_name(job_);
-    job.set_last_arrival_ns(arrival_ns);
-    changes.PutJob(job);
-  }
+  if (!changed_captures_.empty()) ListArrival(arrival_ns, changes);
   for (const pb::CaptureState* state : std::exchange(changed_captures_, {}))
     changes.PutCapture(job_, *state);
   return std::exchange(news_, {});

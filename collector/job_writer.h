@@ -5,7 +5,6 @@
 #include <list>
 #include <map>
 #include <memory>
-
 #include <string>
 #include <vector>
 
@@ -13,6 +12,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/node_hash_map.h"
 #include "absl/status/statusor.h"
+#include "collector/batch_check.h"
 #include "steptrace/v1/ingest.pb.h"
 #include "storage/changes.h"
 #include "storage/snapshot.h"
@@ -42,9 +42,11 @@ struct JobNews {
 // fails, drop the writer. What it decides depends only on the batch and the store. Not thread-safe.
 class JobWriter {
  public:
-  static absl::StatusOr<std::unique_ptr<JobWriter>> Load(const Snapshot& store, std::string job);
+  static absl::StatusOr<std::unique_ptr<JobWriter>> Load(const Snapshot& store, std::string job,
+                                                         const Limits& limits);
 
-  // A batch that is refused changes nothing. Fails only if the store cannot be read.
+  // The batch must have passed CheckBatch. One that is refused changes nothing. Fails only if the
+  // store cannot be read.
   absl::StatusOr<pb::Receipt> Add(const pb::Batch& batch, int64_t arrival_ns, const Snapshot& store,
                                   Changes& changes);
 
@@ -54,12 +56,18 @@ class JobWriter {
   // Redoes the stale roll-ups that have had no new rows since `quiet_since_ns`.
   absl::Status Fold(int64_t quiet_since_ns, const Snapshot& store, Changes& changes);
 
+  // These three are for expiry, which must also store what it changes.
+  pb::JobState& state() { return state_; }
+  pb::CaptureState* FindCapture(uint64_t id);
+  void MarkStale(int64_t rollup_index, int64_t now_ns, Changes& changes);
+
+  bool empty() const { return captures_.empty(); }
   std::vector<pb::CaptureState> Captures() const;
   // Whether every capture keeps the rank that it came with.
   bool ranks_are_firm() const { return ranks_are_firm_; }
 
  private:
-  explicit JobWriter(std::string job) : job_(std::move(job)) {}
+  JobWriter(std::string job, const Limits& limits) : job_(std::move(job)), limits_(limits) {}
 
   absl::StatusOr<bool> HasChunk(uint64_t hash, const Snapshot& store);
   absl::StatusOr<std::optional<uint64_t>> FindMissingChunk(const pb::Batch& batch,
@@ -67,8 +75,7 @@ class JobWriter {
   pb::CaptureState& AddCapture(const pb::Batch& batch, Changes& changes);
   bool ReviseCapture(const pb::Batch& batch, pb::CaptureState& state, Changes& changes);
   void Remember(pb::CaptureState& state);
-  bool AddBlock(const pb::Block& block, int64_t arrival_ns, pb::CaptureState& state,
-                Changes& changes);
+  bool AddBlock(const pb::Block& block, pb::CaptureState& state, Changes& changes);
   absl::StatusOr<bool> AddRun(const pb::StepRun& run, const Snapshot& store,
                               pb::CaptureState& state, Changes& changes);
   bool AddLoggedRun(const pb::StepRun& run, pb::CaptureState& state, Changes& changes);
@@ -76,8 +83,11 @@ class JobWriter {
   bool AddFindings(const pb::Findings& findings, pb::CaptureState& state, Changes& changes);
   absl::StatusOr<bool> Revises(const pb::StepRun& run, const pb::CaptureState& state,
                                const Snapshot& store);
+  void ListArrival(int64_t arrival_ns, Changes& changes);
 
   const std::string job_;
+  const Limits limits_;
+  pb::JobState state_;
   absl::node_hash_map<uint64_t, pb::CaptureState> captures_;
   absl::flat_hash_map<uint64_t, std::vector<pb::CaptureState*>> families_;
   bool ranks_are_firm_ = true;
@@ -90,6 +100,8 @@ class JobWriter {
   absl::flat_hash_set<pb::CaptureState*> changed_captures_;
   std::map<int64_t, pb::JobStep> new_rows_;
   std::vector<const pb::CaptureState*> replaced_;
+  pb::Arrival arrival_;
+  std::vector<Interval> notable_;
   JobNews news_;
 };
 

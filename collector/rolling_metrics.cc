@@ -108,10 +108,16 @@ void RollingMetrics::Expire(int64_t now_ns) {
   std::erase_if(jobs_, [](const auto& job) { return job.second.ranks.empty(); });
 }
 
-std::vector<RankFigures> RollingMetrics::Collect() const {
+void RollingMetrics::Forget(const std::string& job) {
+  const std::lock_guard lock(mutex_);
+  jobs_.erase(job);
+}
+
+std::vector<RankFigures> RollingMetrics::Collect(const JobScope& scope) const {
   std::vector<RankFigures> ranks;
   const std::lock_guard lock(mutex_);
   for (const auto& [name, job] : jobs_) {
+    if (!scope.Covers(name)) continue;
     for (const auto& [number, rank] : job.ranks) {
       ranks.push_back({name, number, rank.host, rank.simulated, rank.last_arrival_ns,
                        Combine(rank.traced.Figures(), rank.logged.Figures())});

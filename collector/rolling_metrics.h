@@ -19,6 +19,8 @@ struct RollingOptions {
   int64_t window_ns = 60 * kSecond;
   // A rank is forgotten this long after its last data arrived.
   int64_t expiry_ns = 600 * kSecond;
+  // Ranks beyond those that make this many series are left out of /metrics.
+  uint32_t max_series = 1'000'000;
 };
 
 struct RankFigures {
@@ -46,9 +48,10 @@ class RollingMetrics {
                       const Snapshot& store, int64_t now_ns);
 
   void Expire(int64_t now_ns);
+  void Forget(const std::string& job);
 
   // By job, then rank.
-  std::vector<RankFigures> Collect() const;
+  std::vector<RankFigures> Collect(const JobScope& scope = {}) const;
 
   const RollingOptions& options() const { return options_; }
 

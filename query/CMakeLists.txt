@@ -20,8 +20,10 @@ add_library(steptrace_query STATIC
   status.cc
   steps.cc
   timeline.cc
-  totals.cc)
+  recomputation.cc
+  totals.cc
+  verify.cc)
 steptrace_target(steptrace_query)
 target_link_libraries(steptrace_query
-  PUBLIC steptrace_analysis steptrace_storage
+  PUBLIC steptrace_access steptrace_analysis steptrace_storage
   PRIVATE steptrace_services absl::time)

@@ -53,7 +53,11 @@ absl::StatusOr<google::protobuf::Map<std::string, std::string>> TagsOf(const Job
 absl::Status AnswerExport(const Snapshot& store, const pb::ExportRequest& request,
                           Snapshot::Visitor<const pb::ExportResponse&> send);
 
-absl::StatusOr<pb::StatusResponse> AnswerStatus(const Store& store);
+absl::StatusOr<pb::StatusResponse> AnswerStatus(const Store& store, const Reader* reader = nullptr);
+
+// Damage that it finds is in the answer, and is no failure.
+absl::StatusOr<pb::VerifyResponse> AnswerVerify(const Snapshot& store,
+                                                const pb::VerifyRequest& request);
 
 // Reads the blocks under the row's step.
 absl::Status AddTimelines(const JobView& view, const Roster::Entry& capture, pb::StepRow& row);

@@ -110,6 +110,7 @@ std::vector<bool> Wanted(const BlockEvents& block, const Selection& selection,
 
 absl::Status WriteCapture(
     const JobView& view, const pb::CaptureState& capture, const Selection& selection,
+    uint64_t& expired_events,
     absl::FunctionRef<absl::Status(const BlockEvents&, const std::vector<bool>&)> write) {
   const IntervalSet times(selection.times);
   Interval reach = {-kTimeLimit, kTimeLimit};
@@ -127,6 +128,11 @@ absl::Status WriteCapture(
       RETURN_IF_ERROR(view.store().ForEachBlock(
           view.job(), capture, device, range, [&](const pb::Block& block) {
             if (!written.insert(block.index()).second) return absl::OkStatus();
+            if (block.data().empty()) {
+              if (block.end_ns() >= reach.start && block.start_ns() <= reach.end)
+                expired_events += block.events();
+              return absl::OkStatus();
+            }
             ASSIGN_OR_RETURN(const BlockEvents events, DecodeBlock(block, dictionary));
             return write(events, Wanted(events, selection, view.only_steps() ? &times : nullptr,
                                         !view.PassesDevice(device)));
@@ -164,16 +170,27 @@ absl::Status AnswerExport(const Snapshot& store, const pb::ExportRequest& reques
   };
   const auto writer =
       request.timelines_chart() ? MakeChartWriter(parts, text) : MakeChromeWriter(parts, text);
+  uint64_t expired_events = 0;
+  bool has_spans = false;
   for (size_t part = 0; part < parts.size(); ++part) {
     for (const Roster::Entry* capture : parts[part].captures) {
-      RETURN_IF_ERROR(WriteCapture(view, capture->state, selections[capture],
+      RETURN_IF_ERROR(WriteCapture(view, capture->state, selections[capture], expired_events,
                                    [&](const BlockEvents& block, const std::vector<bool>& wanted) {
                                      writer->Add(part, block, wanted);
-                                     return flush();
+                                     for (size_t at = 0; !has_spans && at < wanted.size(); ++at)
+                                       has_spans = wanted[at] && block.events[at].duration_ns > 0;
+                                     return has_spans ? flush() : absl::OkStatus();
                                    }));
     }
   }
+  if (expired_events > 0 && !has_spans) {
+    return Error(
+        Code::kNotFound,
+        "the events of {}{} have expired. Their figures are still there: see `steptrace steps`",
+        view.filtered() ? "these steps of " : "", request.job());
+  }
   writer->Finish();
+  piece.set_expired_events(expired_events);
   return flush();
 }
 

@@ -59,7 +59,10 @@ absl::StatusOr<pb::GoodputResponse> AnswerGoodput(const JobView& view) {
                          step.phases().evaluation_ns(),
                          CountOf(pb::FLAW_STEP_UNFINISHED, step.flaws()) > 0});
         wall.Extend(steps.back().period);
-        if (!view.only_steps()) wall.Extend({capture.start_ns(), capture.end_ns()});
+        if (view.only_steps()) return;
+        // The time of steps that have expired was not lost.
+        wall.Extend(
+            {entry.state.expired_steps() > 0 ? EndNs(step) : capture.start_ns(), capture.end_ns()});
       }));
   pb::GoodputResponse response;
   response.set_simulated(IsSimulated(view));

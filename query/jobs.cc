@@ -8,20 +8,6 @@
 #include "trace/status.h"
 
 namespace steptrace {
-namespace {
-
-bool HoldsAll(const google::protobuf::RepeatedField<uint32_t>& ranges, uint32_t count) {
-  return count == 0 || (ranges.size() == 2 && ranges[0] == 0 && ranges[1] == count);
-}
-
-bool IsIncomplete(const pb::CaptureState& state) {
-  if (state.capture().live()) return false;
-  const pb::CaptureSize& size = state.capture().size();
-  return !HoldsAll(state.block_ranges(), size.blocks()) ||
-         !HoldsAll(state.run_ranges(), size.step_runs());
-}
-
-}  // namespace
 
 absl::StatusOr<pb::JobRow> SummarizeJob(const JobView& view) {
   std::map<const Roster::Entry*, uint64_t> steps_of_capture;
@@ -39,7 +25,7 @@ absl::StatusOr<pb::JobRow> SummarizeJob(const JobView& view) {
   } else {
     ASSIGN_OR_RETURN(total, view.Total());
     for (const Roster::Entry& capture : view.roster().entries())
-      steps_of_capture[&capture] = std::max(capture.state.steps(), capture.state.covered_steps());
+      steps_of_capture[&capture] = StoredSteps(capture.state);
   }
 
   pb::JobRow row;
@@ -60,13 +46,16 @@ absl::StatusOr<pb::JobRow> SummarizeJob(const JobView& view) {
                                         state.windowed() ? 0 : steps));
     row.set_attempts(std::max(row.attempts(), capture->attempt));
     row.set_simulated(row.simulated() || state.capture().simulated());
-    row.set_events(row.events() + state.events());
+    row.set_events(row.events() + state.events() - state.expired_events());
+    row.set_expired_events(row.expired_events() + state.expired_events());
+    row.set_expired_steps(row.expired_steps() + state.expired_steps());
     for (const pb::Flaw flaw :
          {pb::FLAW_EVENT_UNREADABLE, pb::FLAW_EVENT_UNTIMED, pb::FLAW_EVENT_DROPPED}) {
       row.set_dropped_events(row.dropped_events() + CountOf(flaw, state.capture().flaws()));
     }
     row.set_bytes(row.bytes() + state.bytes());
-    row.set_incomplete_captures(row.incomplete_captures() + IsIncomplete(state));
+    row.set_incomplete_captures(row.incomplete_captures() +
+                                (state.capture().has_size() && !IsComplete(state)));
     row.set_last_arrival_ns(std::max(row.last_arrival_ns(), state.last_arrival_ns()));
   }
   row.set_ranks(static_cast<uint32_t>(ranks.size()));

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "access/gate.h"
 #include "storage/store.h"
 
 namespace grpc {
@@ -11,7 +12,7 @@ class Service;
 
 namespace steptrace {
 
-// The store must outlive it.
-std::shared_ptr<grpc::Service> MakeQueryService(const Store& store);
+// The store and the gate must outlive it.
+std::shared_ptr<grpc::Service> MakeQueryService(const Store& store, const Gate& gate);
 
 }  // namespace steptrace

@@ -6,7 +6,7 @@
 
 namespace steptrace {
 
-absl::StatusOr<pb::StatusResponse> AnswerStatus(const Store& store) {
+absl::StatusOr<pb::StatusResponse> AnswerStatus(const Store& store, const Reader* reader) {
   pb::StatusResponse response;
   response.set_data(ValidUtf8(store.folder().string()));
   response.set_format_version(kStoreVersion);
@@ -14,7 +14,7 @@ absl::StatusOr<pb::StatusResponse> AnswerStatus(const Store& store) {
   response.set_free_bytes(store.FreeBytes());
   response.set_refusal(ValidUtf8(Message(store.Refusal())));
 
-  const Snapshot snapshot = store.Read();
+  const Snapshot snapshot = store.Read(reader);
   ASSIGN_OR_RETURN(const std::vector<pb::JobState> jobs, snapshot.Jobs());
   response.set_jobs(jobs.size());
   for (const pb::JobState& job : jobs) {
@@ -22,8 +22,8 @@ absl::StatusOr<pb::StatusResponse> AnswerStatus(const Store& store) {
     for (const pb::CaptureState& state : captures) {
       if (state.replaced()) continue;
       response.set_captures(response.captures() + 1);
-      response.set_steps(response.steps() + state.steps());
-      response.set_events(response.events() + state.events());
+      response.set_steps(response.steps() + StoredSteps(state));
+      response.set_events(response.events() + state.events() - state.expired_events());
       AddFlaws(state.capture().flaws(), *response.mutable_flaws());
     }
   }

@@ -120,6 +120,10 @@ absl::Status AddTimelines(const JobView& view, const Roster::Entry& capture, pb:
     TimelineBuilder builder(device, window);
     RETURN_IF_ERROR(view.store().ForEachBlock(
         view.job(), capture.state, device, window, [&](const pb::Block& block) -> absl::Status {
+          if (block.data().empty()) {
+            row.set_events_expired(true);
+            return absl::OkStatus();
+          }
           ASSIGN_OR_RETURN(const BlockEvents events, DecodeBlock(block, dictionary));
           builder.Add(events);
           return absl::OkStatus();

@@ -1,4 +1,13 @@
-add_library(steptrace_storage STATIC changes.cc database.cc keys.cc snapshot.cc store.cc)
+add_library(steptrace_storage STATIC
+  backup.cc
+  changes.cc
+  compaction.cc
+  database.cc
+  keys.cc
+  readers.cc
+  sequence_mark.cc
+  snapshot.cc
+  store.cc)
 steptrace_target(steptrace_storage)
 target_link_libraries(steptrace_storage
   PUBLIC steptrace_trace

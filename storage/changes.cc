@@ -1,6 +1,21 @@
 #include "storage/changes.h"
 
 namespace steptrace {
+namespace {
+
+Key KeyOf(std::string_view job, const pb::CaptureState& capture, const pb::Block& block) {
+  Key key(KeyKind::kBlock, job, capture.capture(), DeviceOf(block));
+  key.TimeAndId(block.start_ns(), capture.id(), block.index());
+  return key;
+}
+
+Key KeyOf(std::string_view job, const pb::CaptureState& capture, const pb::StepRun& run) {
+  Key key(KeyKind::kStepRun, job, capture.capture(), kHost);
+  key.TimeAndId(run.start_ns(), capture.id(), run.index());
+  return key;
+}
+
+}  // namespace
 
 void Changes::PutJob(const pb::JobState& job) {
   Put(Key(KeyKind::kJob, job.name()), job.SerializeAsString());
@@ -20,18 +35,13 @@ void Changes::PutChunk(std::string_view job, const pb::Chunk& chunk) {
 }
 
 void Changes::PutBlock(std::string_view job, const pb::CaptureState& capture,
-                       const pb::Block& block, int64_t arrival_ns) {
-  Key key(KeyKind::kBlock, job, capture.capture(), DeviceOf(block));
-  key.TimeAndId(block.start_ns(), capture.id(), block.index());
-  Put(key, block.SerializeAsString());
-  Put(Key(KeyKind::kArrival).Signed(arrival_ns).Text(key.bytes()), "");
+                       const pb::Block& block) {
+  Put(KeyOf(job, capture, block), block.SerializeAsString());
 }
 
 void Changes::PutStepRun(std::string_view job, const pb::CaptureState& capture,
                          const pb::StepRun& run) {
-  Put(Key(KeyKind::kStepRun, job, capture.capture(), kHost)
-          .TimeAndId(run.start_ns(), capture.id(), run.index()),
-      run.SerializeAsString());
+  Put(KeyOf(job, capture, run), run.SerializeAsString());
 }
 
 void Changes::PutFindings(std::string_view job, uint64_t capture_id, const pb::Findings& findings) {
@@ -40,12 +50,19 @@ void Changes::PutFindings(std::string_view job, uint64_t capture_id, const pb::F
 }
 
 void Changes::AddRows(std::string_view job, int64_t step, const pb::JobStep& rows) {
-  Put(Key(KeyKind::kJobStep, job).Signed(step), rows.SerializeAsString());
+  entries_.push_back(
+      {Key(KeyKind::kJobStep, job).Signed(step).bytes(), rows.SerializeAsString(), Action::kAdd});
 }
 
-// A leading byte tells a roll-up of no rows from a stale one, which is empty.
+void Changes::ReplaceRows(std::string_view job, int64_t step, const pb::JobStep& rows) {
+  const Key key = Key(KeyKind::kJobStep, job).Signed(step);
+  rows.rows().empty() ? Delete(key) : Put(key, rows.SerializeAsString());
+}
+
+// A leading byte tells a roll-up from a stale one, which is empty.
 void Changes::PutRollup(std::string_view job, int64_t rollup_index, const pb::Rollup& rollup) {
-  Put(Key(KeyKind::kRollup, job).Signed(rollup_index), '\1' + rollup.SerializeAsString());
+  const Key key = Key(KeyKind::kRollup, job).Signed(rollup_index);
+  rollup.rows() == 0 ? Delete(key) : Put(key, '\1' + rollup.SerializeAsString());
 }
 
 void Changes::MarkRollupStale(std::string_view job, int64_t rollup_index) {
@@ -54,6 +71,39 @@ void Changes::MarkRollupStale(std::string_view job, int64_t rollup_index) {
 
 void Changes::PutHeartbeat(const pb::Heartbeat& heartbeat) {
   Put(Key(KeyKind::kHeartbeat).Text(heartbeat.agent()), heartbeat.SerializeAsString());
+}
+
+void Changes::PutArrival(Tier tier, const pb::Arrival& arrival) {
+  Put(Key(tier, arrival), arrival.SerializeAsString());
+}
+
+void Changes::PutNotable(std::string_view job, Interval times) {
+  Put(Key(KeyKind::kNotable, job).Signed(times.end),
+      Key(KeyKind::kNotable).Signed(times.start).bytes().substr(1));
+}
+
+void Changes::PutRaw(std::string key, std::string value) {
+  entries_.push_back({std::move(key), std::move(value), Action::kPut});
+}
+
+void Changes::DeleteBlock(std::string_view job, const pb::CaptureState& capture,
+                          const pb::Block& block) {
+  Delete(KeyOf(job, capture, block));
+}
+
+void Changes::DeleteStepRun(std::string_view job, const pb::CaptureState& capture,
+                            const pb::StepRun& run) {
+  Delete(KeyOf(job, capture, run));
+}
+
+void Changes::DeleteHeartbeat(const pb::Heartbeat& heartbeat) {
+  Delete(Key(KeyKind::kHeartbeat).Text(heartbeat.agent()));
+}
+
+void Changes::DeleteArrival(Tier tier, const pb::Arrival& arrival) { Delete(Key(tier, arrival)); }
+
+void Changes::DeleteNotable(std::string_view job, int64_t end_ns) {
+  Delete(Key(KeyKind::kNotable, job).Signed(end_ns));
 }
 
 }  // namespace steptrace

@@ -3,6 +3,7 @@
 #include <rocksdb/listener.h>
 #include <rocksdb/merge_operator.h>
 #include <rocksdb/table.h>
+#include <rocksdb/write_batch.h>
 #include <spdlog/spdlog.h>
 
 #include <array>
@@ -58,14 +59,16 @@ class NoAutomaticRecovery : public rocksdb::EventListener {
   }
 };
 
-rocksdb::DBOptions DatabaseOptions() {
+rocksdb::DBOptions DatabaseOptions(Database::Mode mode, uint64_t manifest_bytes) {
   rocksdb::DBOptions options;
-  options.create_if_missing = true;
+  options.create_if_missing = mode == Database::Mode::kWrite;
   options.create_missing_column_families = true;
   options.info_log = std::make_shared<ErrorLog>();
   options.listeners.push_back(std::make_shared<NoAutomaticRecovery>());
   // The default stops at damage in the middle of the log, and silently loses what follows.
-  options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
+  if (mode != Database::Mode::kSalvage)
+    options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
+  options.max_manifest_file_size = manifest_bytes;
   options.allow_concurrent_memtable_write = false;
   options.allow_fallocate = false;
   options.max_total_wal_size = size_t{192} << 20;
@@ -87,6 +90,8 @@ std::vector<rocksdb::ColumnFamilyDescriptor> Families() {
 
   rocksdb::ColumnFamilyOptions blocks = records;
   blocks.enable_blob_files = true;
+  // What is left of an expired block must not keep a blob file alive.
+  blocks.min_blob_size = 64;
   blocks.enable_blob_garbage_collection = true;
   // By default every compaction rewrites the oldest quarter of all blob files, garbage or not.
   // Whoever deletes blocks must compact with a cutoff of their own.
@@ -98,18 +103,28 @@ std::vector<rocksdb::ColumnFamilyDescriptor> Families() {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::path& folder,
-                                                         bool read_only) {
+                                                         Mode mode, uint64_t manifest_bytes) {
+  const uint64_t acknowledged = SequenceMark::Read(folder);
+  // Opening for writing would delete the log, and with it any hope of repair.
+  if (mode == Mode::kWrite && acknowledged > 0)
+    RETURN_IF_ERROR(Open(folder, Mode::kReadOnly, manifest_bytes).status());
+  if (mode != Mode::kReadOnly) RETURN_IF_ERROR(MakePrivateFolder(folder));
   std::unique_ptr<Database> database(new Database());
-  // RocksDB would make it too, but first logs an error because it is missing.
-  std::error_code ignored;
-  if (!read_only) std::filesystem::create_directory(folder, ignored);
+  const rocksdb::DBOptions options = DatabaseOptions(mode, manifest_bytes);
   rocksdb::DB* db = nullptr;
   RETURN_IF_ERROR(FromRocksDb(
-      read_only
-          ? rocksdb::DB::OpenForReadOnly(DatabaseOptions(), folder, Families(),
-                                         &database->families_, &db)
-          : rocksdb::DB::Open(DatabaseOptions(), folder, Families(), &database->families_, &db)));
+      mode == Mode::kReadOnly
+          ? rocksdb::DB::OpenForReadOnly(options, folder, Families(), &database->families_, &db)
+          : rocksdb::DB::Open(options, folder, Families(), &database->families_, &db)));
   database->db_.reset(db);
+  const uint64_t found = db->GetLatestSequenceNumber();
+  if (found < acknowledged && mode != Mode::kSalvage) {
+    return Error(Code::kDataLoss, "its log lacks the last {} records that were acknowledged",
+                 acknowledged - found);
+  }
+  if (mode == Mode::kReadOnly) return database;
+  ASSIGN_OR_RETURN(database->mark_, SequenceMark::Open(folder));
+  if (mode == Mode::kSalvage) database->mark_->Set(0);
   return database;
 }
 
@@ -120,6 +135,35 @@ Database::~Database() {
 
 rocksdb::ColumnFamilyHandle* Database::FamilyOf(std::string_view key) const {
   return families_[key.starts_with(static_cast<char>(KeyKind::kBlock)) ? 1 : 0];
+}
+
+absl::StatusOr<uint64_t> Database::Write(const Changes& changes) const {
+  size_t bytes = 0;
+  std::vector<std::reference_wrapper<const Changes::Entry>> entries(changes.entries_.begin(),
+                                                                    changes.entries_.end());
+  for (const Changes::Entry& entry : entries) bytes += entry.key.size() + entry.value.size() + 16;
+  // RocksDB inserts each key starting from the place of the last, so keys in order go in faster.
+  std::ranges::stable_sort(entries, {}, &Changes::Entry::key);
+  rocksdb::WriteBatch batch(bytes);
+  for (const Changes::Entry& entry : entries) {
+    rocksdb::ColumnFamilyHandle* family = FamilyOf(entry.key);
+    RETURN_IF_ERROR(FromRocksDb(
+        entry.action == Changes::Action::kPut   ? batch.Put(family, entry.key, entry.value)
+        : entry.action == Changes::Action::kAdd ? batch.Merge(family, entry.key, entry.value)
+                                                : batch.Delete(family, entry.key)));
+  }
+  for (const std::string& job : changes.deleted_jobs_) {
+    for (const KeyKind kind : kJobKinds) {
+      const Key key(kind, job);
+      RETURN_IF_ERROR(
+          FromRocksDb(batch.DeleteRange(FamilyOf(key.bytes()), key.bytes(), key.End())));
+    }
+  }
+  rocksdb::WriteOptions synced;
+  synced.sync = true;
+  RETURN_IF_ERROR(FromRocksDb(db_->Write(synced, &batch)));
+  mark_->Set(db_->GetLatestSequenceNumber());
+  return batch.GetDataSize();
 }
 
 absl::Status Database::Flush() const { return FromRocksDb(db_->Flush({}, families_)); }

@@ -16,6 +16,15 @@ uint64_t ReadBack(std::string_view key, size_t from_end) {
 
 }  // namespace
 
+Key::Key(Tier tier)
+    : Key(tier == Tier::kEvents         ? KeyKind::kArrival
+          : tier == Tier::kSparedEvents ? KeyKind::kSparedArrival
+                                        : KeyKind::kSummaryArrival) {}
+
+Key::Key(Tier tier, const pb::Arrival& arrival) : Key(tier) {
+  Signed(arrival.arrival_ns()).Unsigned(Hash(arrival.job())).Unsigned(arrival.serial());
+}
+
 Key::Key(KeyKind kind, std::string_view job) : Key(kind) {
   bytes_.reserve(job.size() + 40);
   Unsigned(Hash(job)).Unsigned(job.size(), 1).Text(job);
@@ -32,6 +41,13 @@ Key& Key::Unsigned(uint64_t value, int bytes) {
   for (int shift = 8 * (bytes - 1); shift >= 0; shift -= 8)
     bytes_ += static_cast<char>(value >> shift);
   return *this;
+}
+
+std::string Key::End() const {
+  std::string end = bytes_;
+  while (end.back() == '\xFF') end.pop_back();
+  ++end.back();
+  return end;
 }
 
 int64_t Key::LastSigned(std::string_view key) {

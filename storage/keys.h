@@ -2,6 +2,7 @@
 // ones have their top bit flipped, so that keys sort as their numbers do.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -20,15 +21,30 @@ enum class KeyKind : char {
   kFindings = 'F',
   kHeartbeat = 'G',
   kChunk = 'H',
+  kNotable = 'I',
   kJob = 'J',
+  kSparedArrival = 'K',
   kJobStep = 'N',
   kRollup = 'R',
   kStepRun = 'S',
+  kSummaryArrival = 'T',
 };
+
+// The kinds whose keys start with a job.
+inline constexpr std::array kJobKinds = {
+    KeyKind::kBlock,   KeyKind::kCapture, KeyKind::kDetails, KeyKind::kFindings, KeyKind::kChunk,
+    KeyKind::kNotable, KeyKind::kJob,     KeyKind::kJobStep, KeyKind::kRollup,   KeyKind::kStepRun};
+
+// Arrivals are listed by what is next to expire of them: their events, the events around notable
+// times, which were spared at first, and their steps.
+enum class Tier : uint8_t { kEvents, kSparedEvents, kSteps };
+inline constexpr std::array kTiers = {Tier::kEvents, Tier::kSparedEvents, Tier::kSteps};
 
 class Key {
  public:
   explicit Key(KeyKind kind) : bytes_(1, static_cast<char>(kind)) {}
+  explicit Key(Tier tier);
+  Key(Tier tier, const pb::Arrival& arrival);
   // The job's part is the hash of its name, the name's length, and the name.
   Key(KeyKind kind, std::string_view job);
   // Job, then device: the capture's rank and one of its GPUs, or its host.
@@ -46,6 +62,8 @@ class Key {
   }
 
   const std::string& bytes() const { return bytes_; }
+  // The first key that follows all those which start with this one.
+  std::string End() const;
 
   // These read the end of a key.
   static int64_t LastSigned(std::string_view key);

@@ -7,6 +7,7 @@ namespace steptrace {
 namespace {
 
 absl::Status Closed() { return absl::InternalError("the store is closed after a failure"); }
+absl::Status Missing() { return absl::NotFoundError("a record is missing from the store"); }
 
 absl::Status Parse(std::string_view bytes, google::protobuf::MessageLite& record) {
   if (record.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return absl::OkStatus();
@@ -21,23 +22,33 @@ Interval StartsThatReach(Interval times, int64_t reach_ns) {
 
 }  // namespace
 
-Snapshot::Snapshot(std::shared_lock<std::shared_mutex> lock, const Database* database)
-    : lock_(std::move(lock)), database_(database) {
+Snapshot::Snapshot(std::shared_lock<std::shared_mutex> lock, const Database* database,
+                   Readers& readers, const Reader* reader)
+    : lock_(std::move(lock)), database_(database), readers_(readers), reader_(reader) {
+  if (reader_ != nullptr) number_ = readers_.Add(*reader_);
   if (database_ != nullptr) snapshot_ = database_->db().GetSnapshot();
 }
 
 Snapshot::~Snapshot() {
   if (snapshot_ != nullptr) database_->db().ReleaseSnapshot(snapshot_);
+  if (reader_ != nullptr) readers_.Remove(number_);
+}
+
+absl::Status Snapshot::CheckWanted() const {
+  if (reader_ != nullptr && reader_->cancelled && reads_++ % 16 == 0 && reader_->cancelled())
+    return absl::CancelledError("the query was cancelled");
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::string> Snapshot::Get(const Key& key) const {
   if (database_ == nullptr) return Closed();
+  RETURN_IF_ERROR(CheckWanted());
   rocksdb::ReadOptions options;
   options.snapshot = snapshot_;
   std::string value;
   const rocksdb::Status status =
       database_->db().Get(options, database_->FamilyOf(key.bytes()), key.bytes(), &value);
-  if (status.IsNotFound()) return absl::NotFoundError("a record is missing from the store");
+  if (status.IsNotFound()) return Missing();
   RETURN_IF_ERROR(FromRocksDb(status));
   return value;
 }
@@ -45,9 +56,7 @@ absl::StatusOr<std::string> Snapshot::Get(const Key& key) const {
 absl::Status Snapshot::Scan(const Key& first, const Key& last,
                             Visitor<std::string_view, std::string_view> visit) const {
   if (database_ == nullptr) return Closed();
-  std::string after = last.bytes();
-  while (after.back() == '\xFF') after.pop_back();
-  ++after.back();
+  const std::string after = last.End();
   if (first.bytes() >= after) return absl::OkStatus();
   const rocksdb::Slice bound(after);
   rocksdb::ReadOptions options;
@@ -56,6 +65,7 @@ absl::Status Snapshot::Scan(const Key& first, const Key& last,
   const std::unique_ptr<rocksdb::Iterator> cursor(
       database_->db().NewIterator(options, database_->FamilyOf(first.bytes())));
   for (cursor->Seek(first.bytes()); cursor->Valid(); cursor->Next()) {
+    RETURN_IF_ERROR(CheckWanted());
     RETURN_IF_ERROR(visit(cursor->key().ToStringView(), cursor->value().ToStringView()));
   }
   return FromRocksDb(cursor->status());
@@ -83,14 +93,36 @@ absl::Status Snapshot::ScanTimes(Key device, uint64_t capture_id, Interval start
 }
 
 absl::StatusOr<std::vector<pb::JobState>> Snapshot::Jobs() const {
-  return All<pb::JobState>(Key(KeyKind::kJob));
+  ASSIGN_OR_RETURN(std::vector<pb::JobState> jobs, All<pb::JobState>(Key(KeyKind::kJob)));
+  std::erase_if(jobs, [this](const pb::JobState& job) { return !Sees(job.name()); });
+  return jobs;
 }
 
+absl::StatusOr<pb::JobState> Snapshot::Job(std::string_view job) const {
+  if (!Sees(job)) return Missing();
+  ASSIGN_OR_RETURN(const std::string bytes, Get(Key(KeyKind::kJob, job)));
+  pb::JobState state;
+  RETURN_IF_ERROR(Parse(bytes, state));
+  return state;
+}
+
+// A team sees its own agents, and of others only those that run its jobs.
 absl::StatusOr<std::vector<pb::Heartbeat>> Snapshot::Heartbeats() const {
-  return All<pb::Heartbeat>(Key(KeyKind::kHeartbeat));
+  ASSIGN_OR_RETURN(auto agents, All<pb::Heartbeat>(Key(KeyKind::kHeartbeat)));
+  for (pb::Heartbeat& agent : agents) {
+    auto& ranks = *agent.mutable_ranks();
+    ranks.erase(std::remove_if(ranks.begin(), ranks.end(),
+                               [this](const pb::RankHeartbeat& rank) { return !Sees(rank.job()); }),
+                ranks.end());
+  }
+  std::erase_if(agents, [this](const pb::Heartbeat& agent) {
+    return agent.ranks().empty() && !Sees(agent.agent());
+  });
+  return agents;
 }
 
 absl::StatusOr<std::vector<pb::CaptureState>> Snapshot::Captures(std::string_view job) const {
+  if (!Sees(job)) return std::vector<pb::CaptureState>();
   return All<pb::CaptureState>(Key(KeyKind::kCapture, job));
 }
 
@@ -160,6 +192,48 @@ absl::Status Snapshot::ForEachJobStep(std::string_view job, int64_t first, int64
                 RETURN_IF_ERROR(Parse(value, step));
                 return visit(Key::LastSigned(key), step);
               });
+}
+
+absl::Status Snapshot::ForEachBlockOfJob(std::string_view job,
+                                         Visitor<uint64_t, const pb::Block&> visit) const {
+  const Key prefix(KeyKind::kBlock, job);
+  pb::Block block;
+  return Scan(prefix, prefix, [&](std::string_view key, std::string_view value) {
+    RETURN_IF_ERROR(Parse(value, block));
+    return visit(Key::CaptureId(key), block);
+  });
+}
+
+absl::Status Snapshot::ForEachArrival(Tier tier, Interval arrivals,
+                                      Visitor<pb::Arrival&> visit) const {
+  pb::Arrival arrival;
+  return Scan(Key(tier).Signed(arrivals.start), Key(tier).Signed(arrivals.end - 1),
+              [&](std::string_view /*key*/, std::string_view value) {
+                RETURN_IF_ERROR(Parse(value, arrival));
+                return visit(arrival);
+              });
+}
+
+// They are in the order of their ends, which is nearly that of their starts.
+absl::StatusOr<IntervalSet> Snapshot::NotableTimes(std::string_view job, Interval times) const {
+  std::vector<Interval> found;
+  const Key prefix(KeyKind::kNotable, job);
+  const absl::Status status = Scan(
+      Key(prefix).Signed(times.start), prefix, [&](std::string_view key, std::string_view value) {
+        if (value.size() != 8) return absl::DataLossError("a stored time is damaged");
+        found.push_back({Key::LastSigned(value), Key::LastSigned(key)});
+        return found.back().start > times.end ? absl::OutOfRangeError("") : absl::OkStatus();
+      });
+  if (!absl::IsOutOfRange(status)) RETURN_IF_ERROR(status);
+  return IntervalSet(std::move(found));
+}
+
+absl::Status Snapshot::ForEachEntry(Visitor<std::string_view, std::string_view> visit) const {
+  for (char kind = 'A'; kind <= 'Z'; ++kind) {
+    const Key prefix(static_cast<KeyKind>(kind));
+    RETURN_IF_ERROR(Scan(prefix, prefix, visit));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace steptrace

@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "steptrace/v1/store.pb.h"
 #include "storage/keys.h"
+#include "storage/readers.h"
 #include "trace/intervals.h"
 
 namespace rocksdb {
@@ -47,13 +48,15 @@ class Snapshot {
   absl::StatusOr<std::vector<pb::Findings>> Findings(std::string_view job,
                                                      uint64_t capture_id) const;
 
-  // These three fail with kNotFound if there is no such record.
+  // These four fail with kNotFound if there is no such record.
+  absl::StatusOr<pb::JobState> Job(std::string_view job) const;
   absl::StatusOr<pb::CaptureDetails> Details(std::string_view job, uint64_t capture_id) const;
   absl::StatusOr<std::string> Chunk(std::string_view job, uint64_t hash) const;
   absl::StatusOr<pb::StepRun> StepRun(std::string_view job, const pb::CaptureState& capture,
                                       int64_t start_ns, uint32_t index) const;
 
-  // These two visit at least the capture's records that touch `times`, its end included.
+  // These two visit at least the capture's records that touch `times`, its end included. A
+  // block whose events have expired has no data.
   absl::Status ForEachStepRun(std::string_view job, const pb::CaptureState& capture, Interval times,
                               Visitor<pb::StepRun&> visit) const;
   absl::Status ForEachBlock(std::string_view job, const pb::CaptureState& capture, int32_t device,
@@ -62,12 +65,24 @@ class Snapshot {
   // Both ends are included.
   absl::Status ForEachJobStep(std::string_view job, int64_t first, int64_t last,
                               Visitor<int64_t, pb::JobStep&> visit) const;
+  // With the id of each one's capture.
+  absl::Status ForEachBlockOfJob(std::string_view job,
+                                 Visitor<uint64_t, const pb::Block&> visit) const;
+
+  absl::Status ForEachArrival(Tier tier, Interval arrivals, Visitor<pb::Arrival&> visit) const;
+  // The job's notable times that touch `times`.
+  absl::StatusOr<IntervalSet> NotableTimes(std::string_view job, Interval times) const;
+  // Every key and value in the store, whatever the reader's jobs.
+  absl::Status ForEachEntry(Visitor<std::string_view, std::string_view> visit) const;
 
  private:
   friend class Store;
 
-  Snapshot(std::shared_lock<std::shared_mutex> lock, const Database* database);
+  Snapshot(std::shared_lock<std::shared_mutex> lock, const Database* database, Readers& readers,
+           const Reader* reader);
 
+  bool Sees(std::string_view job) const { return reader_ == nullptr || reader_->jobs.Covers(job); }
+  absl::Status CheckWanted() const;
   absl::StatusOr<std::string> Get(const Key& key) const;
   // From `first`, up to and including the keys that start with `last`.
   absl::Status Scan(const Key& first, const Key& last,
@@ -80,6 +95,11 @@ class Snapshot {
   std::shared_lock<std::shared_mutex> lock_;
   // Null if the store could not be reopened.
   const Database* database_;
+  Readers& readers_;
+  // Null for the collector's own reads.
+  const Reader* const reader_;
+  uint64_t number_ = 0;
+  mutable uint32_t reads_ = 0;
   const rocksdb::Snapshot* snapshot_ = nullptr;
 };
 

@@ -1,8 +1,10 @@
 #include "storage/store.h"
 
-#include <rocksdb/write_batch.h>
 #include <spdlog/spdlog.h>
 
+#include <thread>
+
+#include "storage/compaction.h"
 #include "storage/database.h"
 #include "trace/status.h"
 
@@ -11,7 +13,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kDatabaseFolder = "db";
+using namespace std::chrono_literals;
+
+constexpr uint64_t kManifestBytes = uint64_t{16} << 20;
 
 }  // namespace
 
@@ -58,12 +62,44 @@ Store::~Store() {
   }
 }
 
+absl::StatusOr<fs::path> Store::Salvage(const fs::path& folder) {
+  RETURN_IF_ERROR(CheckFormat(folder, "store", kStoreVersion));
+  ASSIGN_OR_RETURN(const File claim, ClaimFolder(folder));
+  const fs::path copies = folder / fmt::format("damaged-log-{}", NowNs() / kSecond);
+  RETURN_IF_ERROR(MakePrivateFolder(copies));
+  std::error_code error;
+  for (fs::directory_iterator entry(folder / kDatabaseFolder, error), end;
+       !error && entry != end;) {
+    if (entry->path().extension() == ".log") fs::copy(entry->path(), copies, error);
+    if (!error) entry.increment(error);
+  }
+  if (error)
+    return Error(Code::kUnknown, "cannot copy to {}: {}", copies.string(), error.message());
+  RETURN_IF_ERROR(Within(
+      "the damage is not only in the log, so restore a backup",
+      Database::Open(folder / kDatabaseFolder, Database::Mode::kSalvage, kManifestBytes).status()));
+  return copies;
+}
+
 absl::Status Store::Reopen(bool read_only) {
-  const std::lock_guard lock(database_mutex_);
+  const std::lock_guard turn(turnstile_);
+  std::unique_lock lock(database_mutex_, std::defer_lock);
+  // A client that has stopped reading its answer must not keep the store from taking data.
+  for (int tries = 0; !lock.try_lock(); ++tries, std::this_thread::sleep_for(10ms)) {
+    if (tries >= 200) readers_.EvictBefore(readers_.next_number());
+  }
   database_.reset();
   writable_ = false;
-  absl::StatusOr<std::unique_ptr<Database>> opened =
-      Database::Open(folder_ / kDatabaseFolder, read_only);
+  absl::StatusOr<std::unique_ptr<Database>> opened = Database::Open(
+      folder_ / kDatabaseFolder, read_only ? Database::Mode::kReadOnly : Database::Mode::kWrite,
+      std::min(options_.max_bytes.value_or(UINT64_MAX) / 32, kManifestBytes));
+  if (absl::IsDataLoss(opened.status())) {
+    return Error(
+        Code::kDataLoss,
+        "the store in {0} is damaged, and is left as it is: {1}. Restore a backup, or keep "
+        "what comes before the damage with `steptrace verify --salvage --data {0}`",
+        folder_.string(), Message(opened.status()));
+  }
   RETURN_IF_ERROR(
       Within(fmt::format("cannot open the store in {}", folder_.string()), opened.status()));
   database_ = *std::move(opened);
@@ -71,10 +107,15 @@ absl::Status Store::Reopen(bool read_only) {
   return absl::OkStatus();
 }
 
-Snapshot Store::Read() const {
-  std::shared_lock lock(database_mutex_);
+std::shared_lock<std::shared_mutex> Store::Share() const {
+  const std::lock_guard turn(turnstile_);
+  return std::shared_lock(database_mutex_);
+}
+
+Snapshot Store::Read(const Reader* reader) const {
+  std::shared_lock lock = Share();
   const Database* database = database_.get();
-  return {std::move(lock), database};
+  return {std::move(lock), database, readers_, reader};
 }
 
 absl::Status Store::CheckSpace() const {
@@ -95,9 +136,9 @@ absl::Status Store::NoteFailure(const absl::Status& status) {
   return failure_ = status;
 }
 
-absl::Status Store::PrepareToCommit() {
+absl::Status Store::PrepareToCommit(bool to_delete) {
   if (options_.read_only) return absl::FailedPreconditionError("the store is open read-only");
-  RETURN_IF_ERROR(CheckSpace());
+  if (!to_delete) RETURN_IF_ERROR(CheckSpace());
   if (writable_) return absl::OkStatus();
   absl::Status status = NoteFailure(Reopen(false));
   // Queries can still be answered.
@@ -107,26 +148,32 @@ absl::Status Store::PrepareToCommit() {
 
 absl::Status Store::Commit(const Changes& changes) {
   if (!writable_) RETURN_IF_ERROR(PrepareToCommit());
-  size_t bytes = 0;
-  std::vector<std::reference_wrapper<const Changes::Entry>> entries(changes.entries_.begin(),
-                                                                    changes.entries_.end());
-  for (const Changes::Entry& entry : entries) bytes += entry.key.size() + entry.value.size() + 16;
-  // RocksDB inserts each key starting from the place of the last, so keys in order go in faster.
-  std::ranges::stable_sort(entries, {}, &Changes::Entry::key);
-  rocksdb::WriteBatch batch(bytes);
-  for (const Changes::Entry& entry : entries) {
-    rocksdb::ColumnFamilyHandle* family = database_->FamilyOf(entry.key);
-    const bool adds = entry.key.starts_with(static_cast<char>(KeyKind::kJobStep));
-    RETURN_IF_ERROR(FromRocksDb(adds ? batch.Merge(family, entry.key, entry.value)
-                                     : batch.Put(family, entry.key, entry.value)));
-  }
-  rocksdb::WriteOptions synced;
-  synced.sync = true;
-  absl::Status status = FromRocksDb(database_->db().Write(synced, &batch));
-  if (status.ok()) return status;
+  const absl::StatusOr<uint64_t> bytes = database_->Write(changes);
+  written_bytes_ += bytes.value_or(0);
+  if (bytes.ok()) return absl::OkStatus();
   writable_ = false;
   return NoteFailure(
-      Within(fmt::format("cannot write to the store in {}", folder_.string()), status));
+      Within(fmt::format("cannot write to the store in {}", folder_.string()), bytes.status()));
+}
+
+absl::Status Store::Flush() {
+  const std::shared_lock lock = Share();
+  return writable_ ? database_->Flush() : absl::UnavailableError("the store takes no writes");
+}
+
+absl::Status Store::Reclaim(const Reclaiming& what, const std::stop_token& stop) {
+  const std::lock_guard alone(reclaim_mutex_);
+  std::atomic<bool> cancelled = false;
+  const Reader reader = {.evict = [&] { cancelled = true; }};
+  const std::stop_callback cancel(stop, reader.evict);
+  const std::shared_lock lock = Share();
+  if (!writable_) return absl::UnavailableError("the store takes no writes");
+  const uint64_t number = readers_.Add(reader);
+  absl::Status status =
+      Compact(*database_, what,
+              std::min(FreeBytes() / 4, options_.max_bytes.value_or(UINT64_MAX) / 10), cancelled);
+  readers_.Remove(number);
+  return status;
 }
 
 absl::Status Store::Refusal() const {
@@ -150,6 +197,18 @@ uint64_t Store::StoredBytes() const {
     std::error_code gone;
     const uint64_t size = entry->file_size(gone);
     bytes += gone ? 0 : size;
+  }
+  return bytes;
+}
+
+uint64_t Store::LiveBytes() const {
+  const std::shared_lock lock = Share();
+  if (!database_) return 0;
+  uint64_t bytes = 0;
+  for (rocksdb::ColumnFamilyHandle* handle : database_->families()) {
+    rocksdb::ColumnFamilyMetaData family;
+    database_->db().GetColumnFamilyMetaData(handle, &family);
+    bytes += family.size + family.blob_file_size;
   }
   return bytes;
 }

@@ -2,6 +2,24 @@ find_package(GTest CONFIG REQUIRED)
 find_package(rapidcheck CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
 
+add_library(test_support STATIC fuzz/targets.cc support/traces.cc)
+steptrace_target(test_support)
+target_compile_definitions(test_support PUBLIC STEPTRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(test_support PUBLIC steptrace_cli GTest::gmock simdjson::simdjson ZLIB::ZLIB)
+
+add_library(fuzz_main OBJECT fuzz/main.cc)
+steptrace_target(fuzz_main)
+if(CMAKE_CXX_FLAGS MATCHES "fuzzer")
+  add_executable(fuzz)
+  target_link_libraries(fuzz PRIVATE fuzz_main test_support -fsanitize=fuzzer)
+endif()
+
+# It is loaded before any sanitizer's own library.
+add_library(faults MODULE faults/shim.cc)
+steptrace_warnings(faults)
+target_compile_options(faults PRIVATE -fno-sanitize=all)
+target_link_options(faults PRIVATE -fno-sanitize=all)
+
 add_executable(steptrace_tests
   agent/chrome_damage_test.cc
   agent/chrome_trace_test.cc
@@ -16,15 +34,16 @@ add_executable(steptrace_tests
   analysis/roster_test.cc
   cli/output_test.cc
   collector/ingest_test.cc
+  collector/retention_test.cc
   collector/store_test.cc
-  support/traces.cc
+  fuzz/quick_test.cc
+  query/verify_test.cc
   trace/block_codec_test.cc
   trace/figures_test.cc
   trace/intervals_test.cc)
 steptrace_target(steptrace_tests)
-target_compile_definitions(steptrace_tests PRIVATE STEPTRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(steptrace_tests PRIVATE steptrace_cli steptrace_services GTest::gmock
-                      GTest::gtest_main rapidcheck simdjson::simdjson ZLIB::ZLIB)
+target_link_libraries(steptrace_tests PRIVATE test_support steptrace_services GTest::gtest_main
+                      rapidcheck)
 include(GoogleTest)
 gtest_discover_tests(steptrace_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 

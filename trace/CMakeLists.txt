@@ -3,12 +3,14 @@ add_library(steptrace_trace STATIC
   block_encoder.cc
   block_model.cc
   block_packer.cc
+  bounded_parse.cc
   capture_encoder.cc
   compression.cc
   dictionary.cc
   event_table.cc
   file.cc
   flaws.cc
+  frame.cc
   intervals.cc
   memory_levels.cc
   name_totals.cc

@@ -13,6 +13,8 @@ namespace steptrace {
 
 inline constexpr uint8_t kBlockVersion = 1;
 inline constexpr uint32_t kMaxBlockEvents = 1U << 17;
+// This also limits its texts, and the fields of its shapes.
+inline constexpr size_t kMaxBlockValues = size_t{1} << 23;
 
 // A block's events, as columns.
 struct BlockEvents {

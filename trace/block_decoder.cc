@@ -126,6 +126,7 @@ absl::Status DecodeColumns(const Layout& layout, std::span<const uint32_t> refer
   ValueHistory history(layout);
   for (const BlockEvents::Event& event : block.events) {
     const Layout::Shape& shape = layout.shapes[event.shape];
+    if (block.values.size() > kMaxBlockValues) return Malformed("values");
     for (uint32_t slot = shape.first_slot; slot < shape.end_slot; ++slot) {
       const uint32_t column = layout.column_of_slot[slot];
       const Value value = AddDifference(history.At(history.Locate(slot, references[column])),
@@ -177,7 +178,11 @@ absl::StatusOr<BlockEvents> DecodeBlock(const pb::Block& block, Dictionary& dict
   ByteReader head(structure);
   const uint64_t unit = head.Varint();
   RETURN_IF_ERROR(ReadShapes(block, dictionary, head, events.shapes));
-  for (size_t left = head.Count(); left > 0; --left) events.texts.emplace_back(head.Sized());
+  const size_t texts = head.Count();
+  size_t fields = 0;
+  for (const BlockEvents::Shape& entry : events.shapes) fields += entry.shape->fields_size();
+  if (texts > kMaxBlockValues || fields > kMaxBlockValues) return Malformed("texts and fields");
+  for (size_t left = texts; left > 0; --left) events.texts.emplace_back(head.Sized());
   const Layout layout(events.shapes);
   const uint64_t token_bytes = head.Varint();
   std::vector<uint32_t> references;

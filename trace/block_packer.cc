@@ -144,7 +144,7 @@ class BlockPacker {
   }
 
   // Fills `events_`, with shapes and texts numbered by their first use in it. Returns whether the
-  // texts are few enough for one block.
+  // texts and values are few enough for one block.
   bool Gather(std::span<const Row> rows) {
     std::vector<ShapeId> used_shapes;
     std::vector<uint32_t> used_texts;
@@ -153,11 +153,17 @@ class BlockPacker {
     events_.values.clear();
     events_.texts.clear();
     size_t text_bytes = 0;
+    size_t fields = 0;
+    const auto fits = [&] {
+      return text_bytes <= kMaxBlockTextBytes &&
+             std::max(fields, events_.values.size()) <= kMaxBlockValues;
+    };
     for (const Row& row : rows) {
       ShapeState& shape = shapes_[row.shape];
       if (shape.local == kUnused) {
         shape.local = static_cast<uint32_t>(used_shapes.size());
         used_shapes.push_back(row.shape);
+        fields += table_.shape(row.shape).fields_size();
         events_.shapes.push_back({refs_[row.shape], &table_.shape(row.shape)});
       }
       events_.events.push_back({row.start_ns, row.duration_ns, shape.local});
@@ -175,11 +181,11 @@ class BlockPacker {
         }
         events_.values.push_back(value);
       }
-      if (text_bytes > kMaxBlockTextBytes) break;
+      if (!fits()) break;
     }
     for (const ShapeId id : used_shapes) shapes_[id].local = kUnused;
     for (const uint32_t index : used_texts) local_texts_[index] = kUnused;
-    return text_bytes <= kMaxBlockTextBytes;
+    return fits();
   }
 
   const EventTable& table_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "trace/bounded_parse.h"
 #include "trace/compression.h"
 #include "trace/status.h"
 #include "trace/varint.h"
@@ -35,21 +36,27 @@ PackedShapes PackShapes(std::span<const pb::Shape* const> shapes) {
   return packed;
 }
 
-absl::StatusOr<const pb::Shape*> Dictionary::Find(ShapeRef ref) {
-  auto found = chunks_.find(ref.chunk);
-  if (found == chunks_.end()) {
-    ASSIGN_OR_RETURN(const std::string data, fetch_(ref.chunk));
-    const absl::StatusOr<std::string> bytes = Decompress(data);
-    pb::ShapeList list;
-    if (Hash(data) != ref.chunk || !bytes.ok() || !list.ParseFromString(*bytes)) {
-      return Error(Code::kDataLoss, "dictionary chunk {:016x} is damaged", ref.chunk);
-    }
-    found = chunks_.emplace(ref.chunk, std::move(list)).first;
+absl::StatusOr<const pb::ShapeList*> Dictionary::Open(uint64_t chunk) {
+  if (const auto found = chunks_.find(chunk); found != chunks_.end()) return &found->second;
+  ASSIGN_OR_RETURN(const std::string data, fetch_(chunk));
+  const absl::StatusOr<std::string> bytes = Decompress(data);
+  pb::ShapeList list;
+  const auto is_too_wide = [](const pb::Shape& shape) {
+    return static_cast<size_t>(shape.fields_size()) > kMaxFields;
+  };
+  if (Hash(data) != chunk || !bytes.ok() || !ParseBounded(*bytes, kMostParts, list) ||
+      std::any_of(list.shapes().begin(), list.shapes().end(), is_too_wide)) {
+    return Error(Code::kDataLoss, "dictionary chunk {:016x} is damaged", chunk);
   }
-  if (ref.index >= static_cast<uint32_t>(found->second.shapes_size())) {
+  return &chunks_.emplace(chunk, std::move(list)).first->second;
+}
+
+absl::StatusOr<const pb::Shape*> Dictionary::Find(ShapeRef ref) {
+  ASSIGN_OR_RETURN(const pb::ShapeList* const list, Open(ref.chunk));
+  if (ref.index >= static_cast<uint32_t>(list->shapes_size())) {
     return Error(Code::kDataLoss, "dictionary chunk {:016x} has no shape {}", ref.chunk, ref.index);
   }
-  return &found->second.shapes(static_cast<int>(ref.index));
+  return &list->shapes(static_cast<int>(ref.index));
 }
 
 uint32_t ListChunk(uint64_t hash, google::protobuf::RepeatedField<uint64_t>& chunks) {

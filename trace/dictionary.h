@@ -36,7 +36,8 @@ class Dictionary {
 
   explicit Dictionary(Fetch fetch) : fetch_(std::move(fetch)) {}
 
-  // The shape lives as long as the dictionary.
+  // What these give lives as long as the dictionary.
+  absl::StatusOr<const pb::ShapeList*> Open(uint64_t chunk);
   absl::StatusOr<const pb::Shape*> Find(ShapeRef ref);
 
  private:

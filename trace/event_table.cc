@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "trace/sorting.h"
+#include "trace/status.h"
 #include "trace/text.h"
 
 namespace steptrace {
@@ -45,10 +46,14 @@ ShapeId EventTable::AddShape(pb::Shape shape) {
   }
   if (shape.derived()) key += "derived";
   Lane*& lane = lanes_by_key_[key];
-  if (lane == nullptr) lane = &lanes_.emplace_back(memory_.get());
+  if (lane == nullptr) {
+    lane = &lanes_.emplace_back(memory_.get());
+    distinct_bytes_ += key.size() + 800;
+  }
   lane->shapes.push_back(id);
   layout.lane = lane;
   layouts_.push_back(layout);
+  distinct_bytes_ += 2 * shape.ByteSizeLong() + 160 * shape.fields_size() + 400;
   shapes_.push_back(std::move(shape));
   return id;
 }
@@ -57,7 +62,23 @@ Value EventTable::AddText(std::string_view json) {
   if (const std::optional<Value> known = FindText(json)) return *known;
   const auto index = static_cast<uint32_t>(texts_.size());
   texts_by_json_.emplace(texts_.emplace_back(json), index);
+  distinct_bytes_ += json.size() + 80;
   return TextValue(index);
+}
+
+absl::Status EventTable::CheckLimits() const {
+  constexpr size_t kMostDamage = size_t{1} << 21;
+  if (pages_.size() >= kMaxPages)
+    return absl::ResourceExhaustedError("its events' arguments pass the limit of 4 GiB: split it");
+  if (distinct_bytes_ > size_t{2} << 30) {
+    return Error(Code::kResourceExhausted,
+                 "its {} distinct kinds of event and {} distinct texts pass the limit of 2 GiB: "
+                 "split it",
+                 shapes_.size(), texts_.size());
+  }
+  if (damage_.size() > kMostDamage)
+    return Error(Code::kDataLoss, "it has more than {} damaged events", kMostDamage);
+  return absl::OkStatus();
 }
 
 std::optional<Value> EventTable::FindText(std::string_view json) const {

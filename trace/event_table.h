@@ -80,8 +80,8 @@ class EventTable {
   // From then on no field counts as constant, so that the shapes hold for every stretch.
   void Recycle();
 
-  // The table can take no more: its values fill 4 GiB.
-  bool full() const { return pages_.size() >= kMaxPages; }
+  // Readers call it often, and stop if it fails. It names the limit that has been passed.
+  absl::Status CheckLimits() const;
 
   size_t shape_count() const { return shapes_.size(); }
   pb::Shape& shape(ShapeId id) { return shapes_[id]; }
@@ -178,15 +178,14 @@ class EventTable {
   std::vector<char*> pages_;
   size_t page_used_ = kPageBytes;
   std::vector<Damage> damage_;
+  // About what the shapes and texts take in memory.
+  size_t distinct_bytes_ = 0;
   uint64_t events_ = 0;
   Interval extent_;
   uint64_t digest_ = 0;
   uint64_t first_digest_ = 0;
   bool recycled_ = false;
 };
-
-// A shape may have this many fields.
-inline constexpr size_t kMaxFields = 4096;
 
 // Time order, with a span before those that it holds.
 struct StartsBefore {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -13,11 +14,6 @@ namespace steptrace {
 namespace {
 
 namespace fs = std::filesystem;
-
-absl::Status SyncFolderOf(const fs::path& path) {
-  ASSIGN_OR_RETURN(const File folder, File::Open(fs::absolute(path).parent_path(), O_RDONLY));
-  return folder.Sync();
-}
 
 absl::Status WriteAndRename(const fs::path& draft, const fs::path& path, std::string_view bytes) {
   ASSIGN_OR_RETURN(const File file, File::Open(draft, O_WRONLY | O_CREAT | O_TRUNC));
@@ -101,16 +97,29 @@ absl::Status ReplaceFile(const fs::path& path, std::string_view bytes) {
   return Within(path.string(), status);
 }
 
-absl::StatusOr<File> ClaimFolder(const fs::path& folder) {
+absl::Status SyncFolderOf(const fs::path& path) {
+  ASSIGN_OR_RETURN(const File folder, File::Open(fs::absolute(path).parent_path(), O_RDONLY));
+  return folder.Sync();
+}
+
+absl::Status MakePrivateFolder(const fs::path& folder) {
   std::error_code error;
-  if (fs::create_directories(folder, error)) {
-    fs::permissions(folder, fs::perms::owner_all, error);
-    RETURN_IF_ERROR(Within(folder.string(), SyncFolderOf(folder / "..")));
+  fs::path made = fs::absolute(folder).root_path();
+  const fs::path parts = (fs::absolute(folder) / "").parent_path().relative_path();
+  for (auto part = parts.begin(); part != parts.end(); ++part) {
+    if (fs::is_directory(made /= *part, error)) continue;
+    const bool is_new = mkdir(made.c_str(), std::next(part) == parts.end() ? 0700 : 0777) == 0;
+    absl::Status status = is_new ? SyncFolderOf(made) : SystemError("cannot make this folder");
+    // Another process may have made it meanwhile.
+    if (status.ok() || (!is_new && fs::is_directory(made, error))) continue;
+    if (is_new) rmdir(made.c_str());
+    return Error(Code::kFailedPrecondition, "{}: {}", made.string(), Message(status));
   }
-  if (error) {
-    return Error(Code::kFailedPrecondition, "{}: cannot make this folder: {}", folder.string(),
-                 error.message());
-  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<File> ClaimFolder(const fs::path& folder) {
+  RETURN_IF_ERROR(MakePrivateFolder(folder));
   absl::StatusOr<File> lock = File::Open(folder / "lock", O_RDWR | O_CREAT);
   RETURN_IF_ERROR(Within((folder / "lock").string(), lock.status()));
   const absl::StatusOr<bool> locked = lock->TryLock();

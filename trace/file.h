@@ -38,6 +38,7 @@ class File {
   absl::StatusOr<bool> TryLock() const;
 
   int descriptor() const { return descriptor_; }
+  int Release() { return std::exchange(descriptor_, -1); }
 
  private:
   int descriptor_;
@@ -49,6 +50,12 @@ absl::StatusOr<std::string> ReadWholeFile(const std::filesystem::path& path);
 
 // After a crash the path holds all of `bytes` or what it held before. A leftover ends in ".tmp".
 absl::Status ReplaceFile(const std::filesystem::path& path, std::string_view bytes);
+
+// Makes the path's entry in its folder last through a power cut.
+absl::Status SyncFolderOf(const std::filesystem::path& path);
+
+// If there is none, makes it for this user alone, so that it lasts through a power cut.
+absl::Status MakePrivateFolder(const std::filesystem::path& folder);
 
 // Makes a private folder if there is none, and keeps other processes out for the life of the
 // result. Fails with kAlreadyExists if one is in it.

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <tuple>
 
+#include "trace/bounded_parse.h"
 #include "trace/compression.h"
 #include "trace/name_totals.h"
 #include "trace/status.h"
@@ -181,7 +182,8 @@ absl::StatusOr<pb::StepDetails> OpenDetails(const pb::StepRun& run) {
   // A run from a log has none.
   for (int step = 0; bytes.empty() && step < run.steps_size(); ++step) details.add_steps();
   if (bytes.empty()) return details;
-  bool ok = details.ParseFromString(bytes) && details.steps_size() == run.steps_size() &&
+  bool ok = ParseBounded(bytes, 4 * kMostParts, details) &&
+            details.steps_size() == run.steps_size() &&
             details.name_chunks_size() == details.name_shapes_size();
   for (const uint32_t chunk : details.name_chunks()) {
     ok = ok && chunk < static_cast<uint32_t>(run.chunks_size());

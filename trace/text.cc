@@ -1,5 +1,6 @@
 #include "trace/text.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <memory>
 
@@ -27,6 +28,8 @@ std::string ValidUtf8(std::string_view bytes) {
 }
 
 std::string Printable(std::string_view bytes) {
+  if (std::ranges::all_of(bytes, [](char c) { return c >= ' ' && c <= '~'; }))
+    return std::string(bytes);
   const std::string text = ValidUtf8(bytes);
   std::string printable;
   for (size_t at = 0; at < text.size(); ++at) {
@@ -46,8 +49,12 @@ std::string Printable(std::string_view bytes) {
 void AppendJsonString(std::string_view text, std::string& out) {
   out += '"';
   for (const char c : text) {
-    if (static_cast<unsigned char>(c) < 0x20) {
-      out += fmt::format("\\u{:04x}", static_cast<int>(c));
+    // JSON asks only for the first of these, but a terminal would obey the others too.
+    const auto byte = static_cast<unsigned char>(c);
+    const bool high_control = byte >= 0x80 && byte < 0xA0 && out.back() == '\xC2';
+    if (byte < 0x20 || byte == 0x7F || high_control) {
+      if (high_control) out.pop_back();
+      out += fmt::format("\\u{:04x}", byte);
       continue;
     }
     if (c == '"' || c == '\\') out += '\\';

@@ -16,7 +16,7 @@ std::string DeviceName(int32_t device) {
 }
 
 absl::Status CheckJobName(std::string_view job) {
-  if (job.empty() || job.size() > 200 || Printable(job) != job) {
+  if (job.empty() || job.size() > kLongestJobName || Printable(job) != job) {
     return Error(Code::kInvalidArgument,
                  "\"{}\" cannot name a job: use 1 to 200 bytes of text without control characters",
                  Printable(job.substr(0, 60)));

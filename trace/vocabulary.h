@@ -22,6 +22,9 @@ inline constexpr int64_t kSecond = 1'000'000'000;
 // As a date it is in the year 2116.
 inline constexpr int64_t kTimeLimit = (int64_t{1} << 62) - 1;
 
+// A shape may have this many fields.
+inline constexpr size_t kMaxFields = 4096;
+
 // A device is a GPU's index, a TPU's plus kFirstTpu, or kHost.
 inline constexpr int32_t kHost = -1;
 inline constexpr int32_t kFirstTpu = 1 << 20;
@@ -98,7 +101,9 @@ inline constexpr std::array<std::pair<uint64_t, std::string_view>, 5> kThrottleR
      {0x40, "hardware_thermal"},
      {0x80, "power_brake"}}};
 
-// A job's name is 1 to 200 bytes of UTF-8 without control characters.
+inline constexpr size_t kLongestJobName = 200;
+
+// A job's name is up to that many bytes of UTF-8, without control characters.
 absl::Status CheckJobName(std::string_view job);
 
 // XXH3-64 with no seed. Stored formats depend on it.

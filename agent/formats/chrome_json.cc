@@ -17,6 +17,7 @@ namespace {
 constexpr size_t kLookahead = size_t{16} << 10;
 constexpr size_t kMaxEventBytes = size_t{2} << 20;
 constexpr size_t kMaxHeaderValueBytes = size_t{64} << 20;
+constexpr size_t kMaxHeaderMembers = 10000;
 // An array that starts with this many things that are not events is something else.
 constexpr size_t kMaxLeadingStrangers = 100;
 
@@ -53,8 +54,13 @@ class ChromeReader {
 
   absl::Status ReadObject() {
     input_.ConsumeTo(input_.begin() + 1);
-    while (!file_.cut) {
+    for (size_t members = 0; !file_.cut; ++members) {
       RETURN_IF_ERROR(Advance());
+      if (members > kMaxHeaderMembers || header_bytes_ > 4 * kMaxHeaderValueBytes) {
+        return Error(file_.has_events_array ? Code::kResourceExhausted : Code::kUnimplemented,
+                     "beside any trace events, it has more than {} members or 256 MiB",
+                     kMaxHeaderMembers);
+      }
       if (input_.text().starts_with('}')) {
         input_.ConsumeTo(input_.begin() + 1);
         break;
@@ -66,6 +72,7 @@ class ChromeReader {
         continue;
       }
       const std::string name = ValidUtf8(key);
+      header_bytes_ += name.size();
       input_.ConsumeTo(json::SkipSpace(value));
       RETURN_IF_ERROR(name == "traceEvents" && input_.text().starts_with('[') ? ReadEvents()
                                                                               : ReadMember(name));
@@ -112,6 +119,7 @@ class ChromeReader {
       }
       RETURN_IF_ERROR(input_.Extend());
     }
+    header_bytes_ += end - input_.begin();
     input_.ConsumeTo(end);
     return absl::OkStatus();
   }
@@ -121,7 +129,7 @@ class ChromeReader {
     input_.ConsumeTo(input_.begin() + 1);
     while (!file_.cut) {
       RETURN_IF_ERROR(Advance());
-      if (table_.full()) return absl::OutOfRangeError("it has too many events: split it");
+      RETURN_IF_ERROR(table_.CheckLimits());
       const char* stop = input_.at_last() ? input_.end() : input_.end() - kLookahead;
       const char* at = matcher_.AppendMatches(input_.begin(), stop, input_.end());
       input_.ConsumeTo(at);
@@ -218,6 +226,7 @@ class ChromeReader {
   std::vector<json::Member> members_;
   bool is_object_ = false;
   size_t strangers_ = 0;
+  size_t header_bytes_ = 0;
 };
 
 }  // namespace

@@ -11,6 +11,9 @@ namespace steptrace {
 namespace {
 
 constexpr size_t kWindowBytes = size_t{256} << 10;
+// Real traces inflate 10 to 40 times, and deflate can reach 1,032.
+constexpr uint64_t kMostInflation = 400;
+constexpr uint64_t kFreeInflatedBytes = uint64_t{64} << 20;
 constexpr std::string_view kGzipMagic = "\x1F\x8B";
 
 }  // namespace
@@ -19,10 +22,13 @@ struct InputWindow::Inflater {
   inflate_state state;
   std::vector<char> input;
   bool drained = false;
+  uint64_t offered_bytes = 0;
+  uint64_t inflated_bytes = 0;
 
   void Offer(size_t bytes) {
     state.next_in = reinterpret_cast<uint8_t*>(input.data());
     state.avail_in = static_cast<uint32_t>(bytes);
+    offered_bytes += bytes;
   }
 };
 
@@ -91,6 +97,13 @@ absl::StatusOr<size_t> InputWindow::Inflate(std::span<char> out) {
     }
     const size_t before = std::exchange(filled, out.size() - state.avail_out);
     if (filled == before && inflater_->drained) break;
+    inflater_->inflated_bytes += filled - before;
+    if (inflater_->inflated_bytes >
+        kFreeInflatedBytes + kMostInflation * (inflater_->offered_bytes - state.avail_in)) {
+      return Error(Code::kResourceExhausted,
+                   "it inflates more than {} times, which is the limit. If it is sound, gunzip it",
+                   kMostInflation);
+    }
   }
   return filled;
 }

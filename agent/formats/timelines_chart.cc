@@ -133,7 +133,10 @@ absl::Status ReadTimelinesChart(InputWindow& input, const ReadContext& context, 
       return absl::DataLossError(
           "its timelines-chart data is not valid JSON, or has a group with no name or data");
     }
-    for (const element line : lines) AddLine(name, line, instants, draft.table);
+    for (const element line : lines) {
+      AddLine(name, line, instants, draft.table);
+      RETURN_IF_ERROR(draft.table.CheckLimits());
+    }
     input.ConsumeTo(end);
   }
   if (draft.table.shape_count() == 0)

@@ -44,17 +44,18 @@ class PlaneReader {
   // False if it is malformed.
   bool Add(std::string_view event) {
     uint64_t kind = 0;
-    int64_t start_ns = std::clamp(line_->start_ns, -kTimeLimit, kTimeLimit);
+    int64_t offset_ns = 0;
     int64_t duration_ns = 0;
     bool timed = true;
     bool sound = true;
     stats_.clear();
     const bool parsed = ForEachField(event, [&](const WireField& field) {
       if (field.number == kKind) kind = field.value;
-      if (field.number == kOffset) start_ns += Nanoseconds(field.value);
+      if (field.number == kOffset) offset_ns = Nanoseconds(field.value);
       if (field.number == kDuration) duration_ns = Nanoseconds(field.value);
       if (field.number == kOccurrences) timed = false;
-      if (field.number == kStats) sound &= stats_.emplace_back().Parse(field.bytes);
+      if (field.number == kStats && stats_.size() <= kMaxFields)
+        sound &= stats_.emplace_back().Parse(field.bytes);
     });
     if (!parsed || !sound) return false;
     if (!timed || stats_.size() > kMaxFields / 2) {
@@ -75,7 +76,9 @@ class PlaneReader {
     if (known == known_.end()) known = known_.emplace(key_, MakeShape(kind)).first;
     values_.insert(values_.end(), known->second.values_of_kind.begin(),
                    known->second.values_of_kind.end());
-    table_.Append(known->second.shape, start_ns, duration_ns, values_.data());
+    table_.Append(known->second.shape,
+                  std::clamp(line_->start_ns, -kTimeLimit, kTimeLimit) + offset_ns, duration_ns,
+                  values_.data());
     return true;
   }
 
@@ -174,8 +177,8 @@ absl::Status ReadEvents(InputWindow& input, const xplane::Index& index, EventTab
       if (lines == described.lines.size()) return wire.Fail();
       reader.StartLine(described.lines[lines++]);
       wire.ForEach(line.value, [&](const WireField& event) {
-        if (event.number == xplane::kEvents && (table.full() || !reader.Add(wire.Take(event))))
-          wire.Fail();
+        if (event.number == xplane::kEvents && !reader.Add(wire.Take(event))) wire.Fail();
+        wire.Note(table.CheckLimits());
       });
     });
   });
@@ -230,7 +233,7 @@ absl::Status ReadXplane(InputWindow& input, const ReadContext& context, Drafts& 
   RETURN_IF_ERROR(Within("this .xplane.pb is damaged or unfinished", index.status()));
   CaptureDraft& draft = drafts.emplace_back();
   ASSIGN_OR_RETURN(InputWindow again, InputWindow::Open(context.path, nullptr));
-  RETURN_IF_ERROR(Within("this .xplane.pb is damaged", ReadEvents(again, *index, draft.table)));
+  RETURN_IF_ERROR(Within("this .xplane.pb cannot be read", ReadEvents(again, *index, draft.table)));
   if (draft.table.shape_count() == 0)
     return absl::FailedPreconditionError("the profiler recorded no events in it");
   FinishChromeTrace(HeaderOf(*index), context, draft);

@@ -38,14 +38,33 @@ Plane::Line ReadLine(WireStream& wire, uint64_t size) {
   return line;
 }
 
+// Counts what the index holds, so that a file cannot make it take any amount of memory.
+class Allowance {
+ public:
+  explicit Allowance(WireStream& wire) : wire_(wire) {}
+
+  void Spend(uint64_t bytes) {
+    if ((spent_ += bytes) > kMost)
+      wire_.Note(absl::ResourceExhaustedError("its lines and names pass the limit of 2 GiB"));
+  }
+
+ private:
+  static constexpr uint64_t kMost = uint64_t{2} << 30;
+
+  WireStream& wire_;
+  uint64_t spent_ = 0;
+};
+
 // An entry of either map has its key in field 1, and a message with a name in field 2.
-std::pair<uint64_t, Plane::EventKind> ReadEntry(WireStream& wire, uint64_t size) {
+std::pair<uint64_t, Plane::EventKind> ReadEntry(WireStream& wire, uint64_t size,
+                                                Allowance& allowance) {
   uint64_t id = 0;
   Plane::EventKind kind;
   wire.ForEach(size, [&](const WireField& part) {
     if (part.number == 1) id = part.value;
     if (part.number != 2 || !part.has_bytes) return;
     wire.ForEach(part.value, [&](const WireField& field) {
+      if (field.number == kStats) allowance.Spend(64);
       if (field.number == kName) kind.name = ValidUtf8(wire.Take(field));
       if (field.number == kDisplayName)
         kind.long_name = std::exchange(kind.name, ValidUtf8(wire.Take(field)));
@@ -55,16 +74,19 @@ std::pair<uint64_t, Plane::EventKind> ReadEntry(WireStream& wire, uint64_t size)
   return {id, std::move(kind)};
 }
 
-Plane ReadPlane(WireStream& wire, uint64_t size) {
+Plane ReadPlane(WireStream& wire, uint64_t size, Allowance& allowance) {
   Plane plane;
+  allowance.Spend(2000);
   wire.ForEach(size, [&](const WireField& field) {
     if (!field.has_bytes) return;
+    allowance.Spend(field.number == kLines ? 2000 : 256);
     if (field.number == kPlaneName) plane.name = ValidUtf8(wire.Take(field));
     if (field.number == kLines) plane.lines.push_back(ReadLine(wire, field.value));
     if (field.number == kPlaneStats) plane.stats.emplace_back(wire.Take(field));
-    if (field.number == kEventMetadata) plane.event_kinds.insert(ReadEntry(wire, field.value));
+    if (field.number == kEventMetadata)
+      plane.event_kinds.insert(ReadEntry(wire, field.value, allowance));
     if (field.number == kStatMetadata) {
-      auto [id, entry] = ReadEntry(wire, field.value);
+      auto [id, entry] = ReadEntry(wire, field.value, allowance);
       plane.stat_names[id] = std::move(entry.name);
     }
   });
@@ -122,9 +144,10 @@ std::string Plane::FindStat(std::string_view key) const {
 absl::StatusOr<Index> ReadIndex(InputWindow& input) {
   Index index;
   WireStream wire(input);
+  Allowance allowance(wire);
   wire.ForEach(std::nullopt, [&](const WireField& field) {
     if (field.number == kPlanes && field.has_bytes)
-      index.planes.push_back(ReadPlane(wire, field.value));
+      index.planes.push_back(ReadPlane(wire, field.value, allowance));
     if (field.number == kHostNames && index.host.empty()) index.host = ValidUtf8(wire.Take(field));
   });
   RETURN_IF_ERROR(wire.status());

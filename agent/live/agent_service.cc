@@ -13,13 +13,17 @@ using namespace std::chrono_literals;
 
 class AgentService : public pb::Agent::Service {
  public:
-  AgentService(ProbeServer& probes, Spool& spool, std::string collector)
-      : probes_(probes), spool_(spool), collector_(std::move(collector)) {}
+  AgentService(ProbeServer& probes, Spool& spool, uid_t user, std::string collector)
+      : probes_(probes),
+        spool_(spool),
+        user_(user),
+        options_(probes.OptionsFor(user)),
+        collector_(std::move(collector)) {}
 
   grpc::Status Record(
       grpc::ServerContext* context,
       grpc::ServerReaderWriter<pb::RecordResponse, pb::RecordRequest>* stream) override {
-    EventStream events(probes_.options());
+    EventStream events(options_);
     absl::Status status;
     for (pb::RecordRequest request; status.ok() && stream->Read(&request);) {
       // Unlike a probe, a client can be made to wait.
@@ -41,16 +45,17 @@ class AgentService : public pb::Agent::Service {
     const Clock::time_point deadline =
         Clock::now() +
         std::chrono::nanoseconds(std::clamp<int64_t>(request->patience_ns(), 0, 86400 * kSecond));
-    ProbeServer::Run run = probes_.Finish(request->run(), deadline);
+    ProbeServer::Run run = probes_.Finish(user_, request->run(), deadline);
     response->set_probed(!run.jobs.empty());
     if (run.jobs.empty() || (!run.failed && !request->failure().empty())) {
-      const std::string job = run.jobs.empty() ? request->job() : *run.jobs.begin();
+      const std::string job =
+          run.jobs.empty() ? options_.OwnJob(request->job()) : *run.jobs.begin();
       if (const absl::Status status = RecordCommand(*request, job, run.jobs.empty()); !status.ok())
         return ToGrpc(status);
       run.jobs.insert(job);
     }
     response->mutable_jobs()->Add(run.jobs.begin(), run.jobs.end());
-    response->set_host(probes_.options().host);
+    response->set_host(options_.host);
     response->set_dropped_events(run.dropped_events);
     const uint64_t end = spool_.next_number();
     do {
@@ -79,11 +84,11 @@ class AgentService : public pb::Agent::Service {
       span.set_start_ns(run.start_ns());
       span.set_end_ns(run.end_ns());
     }
-    EventStream events(probes_.options());
+    EventStream events(options_);
     RETURN_IF_ERROR(events.Add(request));
     if (!run.failure().empty()) {
       events.capture().AddIncident("exit",
-                                   fmt::format("the command on {} {}", probes_.options().host,
+                                   fmt::format("the command on {} {}", options_.host,
                                                Printable(run.failure().substr(0, 200))),
                                    run.end_ns(), std::nullopt);
     }
@@ -92,14 +97,16 @@ class AgentService : public pb::Agent::Service {
 
   ProbeServer& probes_;
   Spool& spool_;
+  const uid_t user_;
+  const LiveOptions& options_;
   const std::string collector_;
 };
 
 }  // namespace
 
-std::shared_ptr<grpc::Service> MakeAgentService(ProbeServer& probes, Spool& spool,
+std::shared_ptr<grpc::Service> MakeAgentService(ProbeServer& probes, Spool& spool, uid_t user,
                                                 std::string collector) {
-  return std::make_shared<AgentService>(probes, spool, std::move(collector));
+  return std::make_shared<AgentService>(probes, spool, user, std::move(collector));
 }
 
 }  // namespace steptrace

@@ -15,8 +15,9 @@ namespace steptrace {
 // It is served on the probes' socket path plus this.
 inline constexpr const char* kServiceSocketSuffix = ".grpc";
 
-// The server and the spool must outlive the result. `collector` is what Describe tells.
-std::shared_ptr<grpc::Service> MakeAgentService(ProbeServer& probes, Spool& spool,
+// It acts for one user. The server and the spool must outlive the result. `collector` is what
+// Describe tells.
+std::shared_ptr<grpc::Service> MakeAgentService(ProbeServer& probes, Spool& spool, uid_t user,
                                                 std::string collector);
 
 }  // namespace steptrace

@@ -114,7 +114,7 @@ absl::Status EventStream::Add(const pb::RecordRequest& request) {
     events.push_back(*out);
   }
   if (is_first) {
-    ProcessDescription description = {.job = request.job(),
+    ProcessDescription description = {.job = options_.OwnJob(request.job()),
                                       .host = options_.host,
                                       .process = std::to_string(capture_.id() >> 34),
                                       .start_ns = extent.IsSet() ? extent.start : NowNs()};

@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <spdlog/spdlog.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/un.h>
 
+#include "agent/live/user_socket.h"
 #include "trace/pause.h"
 #include "trace/status.h"
+#include "trace/text.h"
 
 namespace steptrace {
 namespace {
@@ -23,25 +23,14 @@ constexpr auto kBackloggedFlushPeriod = 5s;
 constexpr uint64_t kBacklogBytes = uint64_t{4} << 20;
 constexpr size_t kMostEnded = 32;
 constexpr size_t kMostClients = 1024;
-
-absl::StatusOr<File> Listen(const std::filesystem::path& path) {
-  sockaddr_un address = {.sun_family = AF_UNIX};
-  std::ranges::copy(path.native(), address.sun_path);
-  // The lock is ours, so a socket that is there was left by an agent that died.
-  std::error_code ignored;
-  if (std::filesystem::is_socket(path, ignored)) unlink(path.c_str());
-  File listener(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (bind(listener.descriptor(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0 ||
-      chmod(path.c_str(), 0600) != 0 || listen(listener.descriptor(), SOMAXCONN) != 0) {
-    return SystemError("cannot listen on " + path.string());
-  }
-  return listener;
-}
+// So that one user cannot take all the places.
+constexpr ptrdiff_t kMostClientsOfAnotherUser = 256;
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ProbeServer>> ProbeServer::Start(const std::filesystem::path& socket,
-                                                                LiveOptions options, Spool& spool) {
+                                                                bool all_users, LiveOptions options,
+                                                                Spool& spool) {
   constexpr size_t kLongestPath = 100;
   if (socket.native().size() > kLongestPath) {
     return Error(Code::kInvalidArgument, "{}: a socket's path can have at most {} bytes",
@@ -54,7 +43,8 @@ absl::StatusOr<std::unique_ptr<ProbeServer>> ProbeServer::Start(const std::files
   if (!locked)
     return Error(Code::kAlreadyExists, "another agent is listening on {}", socket.string());
   server->lock_ = *std::move(lock);
-  ASSIGN_OR_RETURN(server->listener_, Listen(socket));
+  // The lock is ours, so a socket that is there was left by an agent that died.
+  ASSIGN_OR_RETURN(server->listener_, ListenForUsers(socket, all_users));
   server->thread_ = std::jthread([self = server.get()](const std::stop_token& stop) {
     Clock::time_point flushed;
     for (bool last = false; !last;) {
@@ -94,11 +84,12 @@ bool ProbeServer::Receive(Client& client) {
   // A probe sends one byte in all its life.
   if (client.process || client.refused) return false;
   absl::StatusOr<std::unique_ptr<ProbedProcess>> process =
-      ProbedProcess::Attach(memory, client.socket, options_);
+      ProbedProcess::Attach(memory, client.socket, OptionsFor(client.user));
   if (process.ok()) {
     client.process = *std::move(process);
     const pb::Progress& progress = client.process->capture().progress();
-    spdlog::info("following process {} of job {}", progress.capture().process(), progress.job());
+    spdlog::info("following process {} of job {}",
+                 Printable(progress.capture().process().substr(0, 20)), progress.job());
   } else {
     // It stays connected, or it would only try again.
     client.refused = true;
@@ -108,10 +99,12 @@ bool ProbeServer::Receive(Client& client) {
 }
 
 void ProbeServer::Pass(bool flush) {
-  while (clients_.size() < kMostClients) {
-    File socket(accept4(listener_.descriptor(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
-    if (socket.descriptor() < 0) break;
-    clients_.emplace_back().socket = std::move(socket);
+  for (size_t tries = clients_.size(); tries < kMostClients; ++tries) {
+    std::optional<UserConnection> connection = AcceptUser(listener_);
+    if (!connection) break;
+    if (OptionsFor(connection->user).job_prefix.empty() ||
+        std::ranges::count(clients_, connection->user, &Client::user) < kMostClientsOfAnotherUser)
+      clients_.push_back({std::move(connection->socket), connection->user});
   }
   absl::Status trouble;
   clients_.remove_if([&](Client& client) {
@@ -126,7 +119,7 @@ void ProbeServer::Pass(bool flush) {
     }
     if (process.run().empty()) return process.finished();
     const pb::Progress& progress = process.capture().progress();
-    Run& run = runs_[process.run()];
+    Run& run = runs_[{client.user, process.run()}];
     run.last_heard = Clock::now();
     if (progress.capture().revision() > 0) run.jobs.insert(progress.job());
     if (!process.finished()) return false;
@@ -140,16 +133,17 @@ void ProbeServer::Pass(bool flush) {
   std::erase_if(runs_, [](const auto& run) { return Clock::now() > run.second.last_heard + 24h; });
 }
 
-ProbeServer::Run ProbeServer::Finish(const std::string& run, Clock::time_point deadline) {
+ProbeServer::Run ProbeServer::Finish(uid_t user, const std::string& run,
+                                     Clock::time_point deadline) {
   // The command is over, so a process that is still there may be one that it left behind.
   deadline = std::min(deadline, Clock::now() + 3s);
   const auto is_its_own = [&](const Client& client) {
-    return client.process && client.process->run() == run;
+    return client.user == user && client.process && client.process->run() == run;
   };
   for (std::unique_lock lock(mutex_);; lock.lock()) {
     Pass(true);
     if (std::ranges::none_of(clients_, is_its_own) || Clock::now() >= deadline) {
-      const auto found = runs_.extract(run);
+      const auto found = runs_.extract({user, run});
       return found ? found.mapped() : Run();
     }
     lock.unlock();
@@ -172,6 +166,13 @@ void ProbeServer::StartAfresh(uint64_t capture_id) {
     if (client.process && client.process->capture().id() == capture_id)
       client.process->capture().StartAfresh();
   }
+}
+
+const LiveOptions& ProbeServer::OptionsFor(uid_t user) {
+  const std::lock_guard lock(users_mutex_);
+  const auto [entry, is_new] = users_.try_emplace(user, options_);
+  if (is_new) entry->second.job_prefix = JobPrefixOf(user);
+  return entry->second;
 }
 
 bool ProbeServer::idle() {

@@ -28,21 +28,24 @@ class ProbeServer {
 
   // Fails with kAlreadyExists if another agent has the socket. The spool must outlive the result.
   static absl::StatusOr<std::unique_ptr<ProbeServer>> Start(const std::filesystem::path& socket,
-                                                            LiveOptions options, Spool& spool);
+                                                            bool all_users, LiveOptions options,
+                                                            Spool& spool);
   ~ProbeServer();
 
   // Spools what the run's processes have written, waits a little for them to end, and forgets it.
-  Run Finish(const std::string& run, ProbedProcess::Clock::time_point deadline);
+  Run Finish(uid_t user, const std::string& run, ProbedProcess::Clock::time_point deadline);
 
   void AddHeartbeats(pb::Heartbeat& heartbeat);
   // See LiveCapture::StartAfresh.
   void StartAfresh(uint64_t capture_id);
   bool idle();
-  const LiveOptions& options() const { return options_; }
+  // They last as long as the server.
+  const LiveOptions& OptionsFor(uid_t user);
 
  private:
   struct Client {
     File socket;
+    uid_t user;
     // Null until its ring has come, and if that was refused.
     std::unique_ptr<ProbedProcess> process;
     bool refused = false;
@@ -60,9 +63,11 @@ class ProbeServer {
   File lock_;
   File listener_;
   GpuMonitor gpus_;
+  std::mutex users_mutex_;
+  std::map<uid_t, LiveOptions> users_;
   std::mutex mutex_;
   std::list<Client> clients_;
-  std::map<std::string, Run> runs_;
+  std::map<std::pair<uid_t, std::string>, Run> runs_;
   // The last heartbeats of the latest ranks to end, which other ranks may be waiting for.
   std::deque<pb::RankHeartbeat> ended_;
   absl::Status trouble_;

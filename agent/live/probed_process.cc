@@ -10,8 +10,8 @@
 #include <map>
 
 #include "agent/formats/live_categories.h"
-#include "agent/frame.h"
 #include "agent/live/process_identity.h"
+#include "trace/frame.h"
 #include "trace/status.h"
 #include "trace/text.h"
 
@@ -38,6 +38,13 @@ pb::Progress LoadProgress(const ring::Memory& memory) {
 int64_t Within(Interval times, int64_t ns) { return std::clamp(ns, times.start, times.end); }
 
 }  // namespace
+
+std::string LiveOptions::OwnJob(std::string_view job) const {
+  std::string own = Printable(job.substr(0, kLongestJobName));
+  if (!own.starts_with(job_prefix)) own.insert(0, job_prefix);
+  while (own.size() > kLongestJobName || ValidUtf8(own) != own) own.pop_back();
+  return own;
+}
 
 absl::StatusOr<std::unique_ptr<ProbedProcess>> ProbedProcess::Attach(const File& memory,
                                                                      const File& socket,
@@ -116,6 +123,8 @@ void ProbedProcess::ReadTags() {
   description.process = std::to_string(header_.pid);
   description.start_ns = Within(PlausibleLiveTimes(), header_.start_ns);
   capture_.Describe(std::move(description));
+  // The saved progress names a job too, and the process can write there.
+  capture_.progress().set_job(options_.OwnJob(capture_.progress().job()));
 }
 
 // The probe's clock stands still while its process is stopped, and ours does not.

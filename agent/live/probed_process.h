@@ -20,6 +20,11 @@ struct LiveOptions {
   // For processes that name no job.
   std::string default_job;
   KernelKinds kinds;
+  // What the names of the user's jobs must start with.
+  std::string job_prefix;
+
+  // A sound name with that start, whatever the process says.
+  std::string OwnJob(std::string_view job) const;
 };
 
 // Its progress is saved in the ring along with each flush's batches, before those go to the spool,

@@ -1,4 +1,5 @@
 #include <spdlog/spdlog.h>
+#include <sys/stat.h>
 
 #include "agent/logs/log_rules.h"
 #include "cli/commands/commands.h"
@@ -27,7 +28,6 @@ absl::StatusOr<uint64_t> ParseCap(const std::string& text) {
 class AgentCommand : public Command {
  public:
   Flags Declare() override {
-    options_.collector = kDefaultCollector;
     Flags flags = {
         {"--state", "DIR", "Where to keep the spool and the list of files read.",
          Into(options_.state), Flag::kRequired},
@@ -41,7 +41,9 @@ class AgentCommand : public Command {
          .take = Into(options_.socket),
          .environment = "STEPTRACE_SOCKET"},
         LogRulesFlag(rule_files_),
-        CollectorFlag(options_.collector),
+        Switch("--all-users",
+               "As root, take every user's running jobs, each under a name that starts with USER/.",
+               options_.all_users),
         {"--spool-cap", "SIZE",
          "With this much in the spool, files wait and live steps lose their events. 1GiB by "
          "default.",
@@ -52,12 +54,24 @@ class AgentCommand : public Command {
          "Read an unfinished file as it is once it is unchanged for this long, 60s by default.",
          Into(options_.settle, ParsePeriod)},
     };
+    AddCollectorFlags(target_, flags);
     AddReadingFlags(options_.identity, options_.read, flags);
     return flags;
   }
 
   absl::Status Run() override {
     ASSIGN_OR_RETURN(options_.log_rules, LogRules::Make(rule_files_));
+    RETURN_IF_ERROR(target_.credentials.Check());
+    options_.collector = target_.collector;
+    if (options_.all_users) {
+      if (geteuid() != 0) {
+        return absl::InvalidArgumentError(
+            "--all-users needs root, because a job trusts only root's agent and its own user's");
+      }
+      if (options_.socket.empty()) options_.socket = ring::AgentSockets().front();
+      if (mkdir(options_.socket.parent_path().c_str(), 0755) == 0)
+        chmod(options_.socket.parent_path().c_str(), 0755);
+    }
     BecomeDaemon();
     if (options_.socket.empty()) {
       options_.socket_is_optional = true;
@@ -66,7 +80,7 @@ class AgentCommand : public Command {
         spdlog::warn("{}. This agent takes no running jobs", Message(socket.status()));
       options_.socket = socket.value_or("");
     }
-    ASSIGN_OR_RETURN(const NodeAgent node, NodeAgent::Start(options_));
+    ASSIGN_OR_RETURN(const auto node, NodeAgent::Start(options_, target_.credentials));
     for (const std::filesystem::path& folder : options_.folders)
       spdlog::info("watching {}", Printable(folder.string()));
     WaitForStopSignal();
@@ -75,6 +89,7 @@ class AgentCommand : public Command {
 
  private:
   AgentOptions options_;
+  Target target_;
   std::vector<std::filesystem::path> rule_files_;
 };
 

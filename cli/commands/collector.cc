@@ -2,12 +2,10 @@
 
 #include <spdlog/spdlog.h>
 
-#include <array>
-
 #include "cli/address.h"
 #include "cli/commands/commands.h"
 #include "cli/daemon.h"
-#include "cli/transport.h"
+#include "cli/rpc_server.h"
 #include "cli/units.h"
 #include "collector/http_server.h"
 #include "query/query_service.h"
@@ -15,6 +13,21 @@
 
 namespace steptrace {
 namespace {
+
+absl::StatusOr<uint64_t> ParseCap(const std::string& text) {
+  ASSIGN_OR_RETURN(const uint64_t bytes, ParseBytes(text));
+  if (bytes < 1'000'000)
+    return Error(Code::kInvalidArgument, "{} is less than the least, 1MB", text);
+  return bytes;
+}
+
+// With no unit it would be seconds, and "--keep-steps 1000" would delete nearly everything.
+absl::StatusOr<int64_t> ParseAge(const std::string& text) {
+  if (text.empty() || std::isalpha(static_cast<unsigned char>(text.back())) == 0)
+    return Error(Code::kInvalidArgument, "\"{}\" is not an age with its unit, such as 12h or 30d",
+                 text);
+  return ParseDuration(text);
+}
 
 class CollectorCommand : public Command {
  public:
@@ -26,27 +39,46 @@ class CollectorCommand : public Command {
          Into(listen_, ResolveListenAddress)},
         {"--http", "ADDRESS", "For /metrics and /healthz, 127.0.0.1:7711 by default.",
          Into(http_, ResolveListenAddress)},
-        Switch("--insecure",
-               "Allow addresses beyond loopback. Anyone who reaches them can read and write.",
-               insecure_),
+        {"--tls-cert", "FILE", "Use TLS on both addresses, with this certificate.",
+         Into(tls_.certificate)},
+        {"--tls-key", "FILE", "Its key.", Into(tls_.key)},
+        {"--client-ca", "FILE", "Demand client certificates that these authorities signed.",
+         Into(tls_.authorities)},
+        {"--access", "FILE", "Who may do what, as lines of ROLE TOKEN [JOB-PREFIX...].",
+         Into(access_)},
+        Switch(
+            "--insecure",
+            "Allow addresses beyond loopback with no credentials. Anyone there can read and write.",
+            insecure_),
         {"--window", "DURATION", "The length of the rolling window, 60s by default.",
-         Into(rolling_.window_ns, ParseDuration)},
+         Into(options_.rolling->window_ns, ParseDuration)},
         {"--expire", "DURATION", "How long a rank's series outlast its last data, 10m by default.",
-         Into(rolling_.expiry_ns, ParseDuration)},
+         Into(options_.rolling->expiry_ns, ParseDuration)},
         {"--min-free", "SIZE",
          "Refuse new data with less free disk. By default 5% of the disk, up to 1GiB.",
          Into(store_.min_free_bytes, ParseBytes)},
+        {"--keep-events", "AGE",
+         "Delete events this long after they arrive, such as 7d. Their steps' figures stay.",
+         Into(options_.retention.events_ns, ParseAge)},
+        {"--keep-steps", "AGE", "Delete steps too this long after they arrive, and then their job.",
+         Into(options_.retention.steps_ns, ParseAge)},
+        {"--max-disk", "SIZE", "Delete the oldest events, and then steps, to stay below this.",
+         Into(store_.max_bytes, ParseCap)},
+        {"--max-jobs", "N", "Refuse jobs beyond this many, 100000 by default.",
+         Into(options_.limits.jobs, ParsePositive)},
+        {"--max-ranks", "N", "Refuse a job's ranks beyond this many, 131072 by default.",
+         Into(options_.limits.ranks, ParsePositive)},
+        {"--max-series", "N", "Leave further ranks out of /metrics, 1000000 by default.",
+         Into(options_.rolling->max_series, ParsePositive)},
     };
   }
 
   absl::Status Run() override {
-    for (const Address& address : {listen_, http_}) {
-      if (address.loopback || insecure_) continue;
-      return Error(Code::kInvalidArgument,
-                   "{} is beyond loopback, and there is no encryption or authentication. Add "
-                   "--insecure to listen there all the same",
-                   address.ToString());
-    }
+    RETURN_IF_ERROR(CheckSafety());
+    if (!tls_.certificate.empty()) RETURN_IF_ERROR(LoadTls(tls_).status());
+    ASSIGN_OR_RETURN(gate_, Gate::Make({access_, !tls_.authorities.empty()}));
+    if (options_.retention.events_ns > options_.retention.steps_ns.value_or(kTimeLimit))
+      return absl::InvalidArgumentError("events cannot be kept for longer than their steps");
     for (const Address& address : {listen_, http_})
       RETURN_IF_ERROR(CheckCanListen(
           address, "perhaps by another collector. Stop that, or choose another port"));
@@ -57,21 +89,50 @@ class CollectorCommand : public Command {
   }
 
  private:
+  absl::Status CheckSafety() const {
+    const bool encrypts = !tls_.certificate.empty();
+    if (encrypts == tls_.key.empty() || (!encrypts && !tls_.authorities.empty()))
+      return absl::InvalidArgumentError(
+          "--tls-cert and --tls-key go together, and --client-ca needs them");
+    for (const Address& address : {listen_, http_}) {
+      if (address.loopback || (encrypts && (!access_.empty() || !tls_.authorities.empty())))
+        continue;
+      if (!access_.empty()) {
+        return Error(
+            Code::kInvalidArgument,
+            "{} is beyond loopback, and tokens must not travel there in clear. Add --tls-cert "
+            "and --tls-key",
+            address.ToString());
+      }
+      if (insecure_) continue;
+      return Error(Code::kInvalidArgument,
+                   "{} is beyond loopback. That needs --tls-cert and --tls-key, with --access or "
+                   "--client-ca; or --insecure, to let anyone in",
+                   address.ToString());
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status Serve() {
     ASSIGN_OR_RETURN(const auto store, Store::Open(data_, store_));
-    ASSIGN_OR_RETURN(const auto collector, Collector::Start(*store, rolling_));
-    const std::shared_ptr<grpc::Service> queries = MakeQueryService(*store);
-    const std::array services = {&collector->service(), queries.get()};
-    ASSIGN_OR_RETURN(const auto rpc, RpcServer::Start(services, &listen_));
-    const HttpServer::Pages pages = {{"/metrics", [&] { return collector->MetricsPage(); }},
-                                     {"/healthz", [] { return "ok\n"; }}};
-    ASSIGN_OR_RETURN(const auto http, HttpServer::Start(http_.ToString(), pages));
-    listen_.port = rpc->port();
+    ASSIGN_OR_RETURN(const auto collector, Collector::Start(*store, *gate_, options_));
+    const std::shared_ptr<grpc::Service> queries = MakeQueryService(*store, *gate_);
+    std::vector<grpc::Service*> services = collector->services();
+    services.push_back(queries.get());
+    ASSIGN_OR_RETURN(const auto rpc,
+                     RpcServer::Start(services, {listen_, true, tls_, gate_.get()}));
+    HttpServer::Options web = {.tls = tls_};
+    web.pages["/metrics"] = {[&](const JobScope& jobs) { return collector->MetricsPage(jobs); },
+                             Role::kScrape};
+    web.pages["/healthz"] = {[](const JobScope&) { return "ok\n"; }, std::nullopt};
+    ASSIGN_OR_RETURN(const auto http, HttpServer::Start(http_.host, http_.port, *gate_, web));
+    gate_->set_port(listen_.port = rpc->port());
     http_.port = http->port();
-    if (!listen_.loopback || !http_.loopback)
+    if ((!listen_.loopback || !http_.loopback) && !gate_->checks_credentials())
       spdlog::warn("anyone who can reach this host can use this collector");
-    spdlog::info("storing in {}, listening on {}, metrics at http://{}/metrics",
-                 store->folder().string(), listen_.ToString(), http_.ToString());
+    spdlog::info("storing in {}, listening on {}, metrics at http{}://{}/metrics",
+                 store->folder().string(), listen_.ToString(), tls_.certificate.empty() ? "" : "s",
+                 http_.ToString());
     WaitForStopSignal();
     return absl::OkStatus();
   }
@@ -80,7 +141,10 @@ class CollectorCommand : public Command {
   Address listen_ = {"127.0.0.1", 7710, true};
   Address http_ = {"127.0.0.1", 7711, true};
   bool insecure_ = false;
-  RollingOptions rolling_;
+  TlsFiles tls_;
+  std::string access_;
+  std::unique_ptr<Gate> gate_;
+  CollectorOptions options_ = {RollingOptions()};
   StoreOptions store_;
 };
 

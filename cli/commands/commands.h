@@ -8,7 +8,9 @@
 namespace steptrace {
 
 std::unique_ptr<Command> MakeAgentCommand();
+std::unique_ptr<Command> MakeBackupCommand();
 std::unique_ptr<Command> MakeCollectorCommand();
+std::unique_ptr<Command> MakeDeleteCommand();
 std::unique_ptr<Command> MakeDiffCommand();
 std::unique_ptr<Command> MakeExportCommand();
 std::unique_ptr<Command> MakeGoodputCommand();
@@ -23,6 +25,7 @@ std::unique_ptr<Command> MakeOpsCommand();
 std::unique_ptr<Command> MakeOverviewCommand();
 std::unique_ptr<Command> MakePlacementCommand();
 std::unique_ptr<Command> MakeReportCommand();
+std::unique_ptr<Command> MakeRestoreCommand();
 std::unique_ptr<Command> MakeRunAgentCommand();
 std::unique_ptr<Command> MakeRunCommand();
 std::unique_ptr<Command> MakeSimulateCommand();
@@ -31,6 +34,7 @@ std::unique_ptr<Command> MakeStepCommand();
 std::unique_ptr<Command> MakeStepsCommand();
 std::unique_ptr<Command> MakeStragglersCommand();
 std::unique_ptr<Command> MakeTopCommand();
+std::unique_ptr<Command> MakeVerifyCommand();
 std::unique_ptr<Command> MakeWhyCommand();
 
 }  // namespace steptrace

@@ -20,6 +20,8 @@ Record JobRecord(const pb::JobRow& job) {
       .Add("steps", job.steps())
       .Add("events", job.events())
       .Add("dropped_events", job.dropped_events())
+      .Add("expired_events", job.expired_events())
+      .Add("expired_steps", job.expired_steps())
       .Add("bytes", job.bytes())
       .Add("mean_duration_ns", std::llround(Share(sums.duration_ns(), sums.steps()).value_or(0)),
            sums.steps() > 0)
@@ -38,6 +40,11 @@ std::string Notes(const pb::JobRow& job) {
   if (job.simulated()) notes += ", simulated";
   if (job.attempts() > 1) notes += ", " + Counted(job.attempts(), "attempt");
   if (job.dropped_events() > 0) notes += ", " + Counted(job.dropped_events(), "event") + " dropped";
+  if (job.expired_steps() > 0) {
+    notes += ", older steps expired";
+  } else if (job.expired_events() > 0) {
+    notes += job.events() > 0 ? ", older events expired" : ", events expired";
+  }
   if (job.partial()) notes += ", only partial steps";
   if (job.incomplete_captures() > 0)
     notes += ", " + Counted(job.incomplete_captures(), "trace") + " still arriving";

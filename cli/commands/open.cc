@@ -49,9 +49,12 @@ class OpenCommand : public Command {
         fmt::format("/{:08x}{:08x}{:08x}{:08x}/trace.json", random(), random(), random(), random());
     std::counting_semaphore<> fetched(0);
     std::signal(SIGPIPE, SIG_IGN);
+    const Gate gate;
     ASSIGN_OR_RETURN(const auto server,
-                     HttpServer::Start(address.ToString(), {{path, [&] { return trace; }}},
-                                       {std::string(kUi), [&] { fetched.release(); }}));
+                     HttpServer::Start(address.host, address.port, gate,
+                                       {.pages = {{path, {[&](const JobScope&) { return trace; }}}},
+                                        .origin = std::string(kUi),
+                                        .on_sent = [&] { fetched.release(); }}));
     const std::string url = fmt::format("{}/#!/?url=http://{}{}", kUi, address.ToString(), path);
     Print(url + '\n');
     Tell("",

@@ -127,10 +127,14 @@ class RunCommand : public Command {
       ASSIGN_OR_RETURN(home_, StateHome());
     }
     home_ = fs::absolute(home_);
-    if (target_.data.empty() && target_.collector.empty()) {
-      target_.collector = kDefaultCollector;
-      if (!CollectorAnswers(target_.collector))
-        target_.data = fs::weakly_canonical(home_ / "store");
+    if (target_.data.empty()) {
+      const bool named = !target_.collector.empty();
+      if (!named) target_.collector = kDefaultCollector;
+      const absl::Status status = TryCollector(target_);
+      // Better now than when the job is over.
+      if (!absl::IsDeadlineExceeded(status) && (named || !absl::IsUnavailable(status)))
+        Warn(status);
+      if (!named && !status.ok()) target_.data = fs::weakly_canonical(home_ / "store");
     }
     ASSIGN_OR_RETURN(own_agent_,
                      OwnAgent::Start(children, target_, home_ / "runs", request_.run()));

@@ -68,13 +68,13 @@ class RunAgentCommand : public Command {
       store.emplace(target_, address);
       options_.collector = address.ToString();
     }
-    ASSIGN_OR_RETURN(NodeAgent node, NodeAgent::Start(options_));
+    ASSIGN_OR_RETURN(const auto node, NodeAgent::Start(options_, target_.credentials));
     if (std::getchar() != EOF) return absl::OkStatus();
     spdlog::warn("`steptrace run` is gone, so this agent stays until the job's processes end");
     do {
       std::this_thread::sleep_for(1s);
-    } while (!node.agent().probes()->idle());
-    Spool& spool = node.agent().spool();
+    } while (!node->agent().probes()->idle());
+    Spool& spool = node->agent().spool();
     spool.WaitUntilSent(spool.next_number(), std::chrono::steady_clock::now() + 30s);
     return absl::OkStatus();
   }

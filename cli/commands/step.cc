@@ -65,6 +65,12 @@ class StepCommand : public Command {
                    "The job ran with --detail sampled, and rows that were not sampled have no "
                    "timeline.") +
             '\n');
+    if (std::ranges::any_of(rows, &pb::StepRow::events_expired)) {
+      PrintParagraph(
+          drawing.empty()
+              ? "Its events have expired, so it has no timeline. Its figures are whole."
+              : "Some of its events have expired, and are not drawn. Its figures are whole.");
+    }
     if (drawing.empty()) return;
     Print('\n' + drawing);
     if (rows.size() > kRanksDrawn) {

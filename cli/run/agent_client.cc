@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include "agent/live/agent_service.h"
-#include "cli/transport.h"
 #include "steptrace/v1/agent.grpc.pb.h"
 #include "steptrace/v1/ingest.grpc.pb.h"
 #include "trace/rpc_status.h"
@@ -25,7 +24,7 @@ absl::StatusOr<Response> Call(const std::filesystem::path& socket,
   if (file.st_uid != 0 && file.st_uid != geteuid())
     return Error(Code::kPermissionDenied, "{} is another user's", path);
   grpc::ClientContext context;
-  context.set_deadline(std::chrono::system_clock::now() + patience);
+  context.set_deadline(DeadlineIn(patience));
   Response response;
   RETURN_IF_ERROR(FromGrpc(
       (*pb::Agent::NewStub(OpenChannel("unix:" + path)).*method)(&context, request, &response)));
@@ -44,15 +43,19 @@ absl::StatusOr<pb::DrainResponse> DrainAgent(const std::filesystem::path& socket
               &pb::Agent::Stub::Drain);
 }
 
-bool CollectorAnswers(const std::string& address) {
+absl::Status TryCollector(const Target& target) {
+  ASSIGN_OR_RETURN(const auto connection, Connection::Open(target, Connection::kIngest));
   grpc::ClientContext context;
-  context.set_deadline(std::chrono::system_clock::now() + 1s);
-  const auto stub = pb::Ingest::NewStub(OpenChannel(address));
+  context.set_deadline(DeadlineIn(1s));
+  const auto stub = pb::Ingest::NewStub(connection->channel());
   const auto stream = stub->Upload(&context);
   pb::UploadResponse response;
-  const bool answered = stream->Write({}) && stream->Read(&response);
-  context.TryCancel();
-  return FromGrpc(stream->Finish()).code() == Code::kResourceExhausted || answered;
+  stream->Write({});
+  const bool answered = stream->Read(&response);
+  if (answered) context.TryCancel();
+  const absl::Status status = FromGrpc(stream->Finish());
+  return answered || absl::IsResourceExhausted(status) ? absl::OkStatus()
+                                                       : connection->Explain(status);
 }
 
 }  // namespace steptrace

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "absl/status/statusor.h"
+#include "cli/connection.h"
 #include "steptrace/v1/agent.pb.h"
 #include "trace/vocabulary.h"
 
@@ -17,7 +18,7 @@ absl::StatusOr<pb::DescribeResponse> DescribeAgent(const std::filesystem::path& 
 absl::StatusOr<pb::DrainResponse> DrainAgent(const std::filesystem::path& socket,
                                              const pb::DrainRequest& request);
 
-// Whether a collector answers there at once.
-bool CollectorAnswers(const std::string& address);
+// Fails unless a collector answers within a second, and would let us write.
+absl::Status TryCollector(const Target& target);
 
 }  // namespace steptrace

@@ -32,10 +32,8 @@ absl::StatusOr<fs::path> StateHome() {
   for (const auto& [name, rest] :
        {std::pair{"XDG_STATE_HOME", "steptrace"}, {"HOME", ".local/state/steptrace"}}) {
     const fs::path folder = fs::path(ProcessEnvironment(name)) / rest;
-    std::error_code error;
-    if (folder.is_absolute() && fs::create_directories(folder, error))
-      fs::permissions(folder, fs::perms::owner_all, error);
-    if (folder.is_absolute() && access(folder.c_str(), W_OK) == 0) return folder;
+    if (folder.is_absolute() && MakePrivateFolder(folder).ok() && access(folder.c_str(), W_OK) == 0)
+      return folder;
   }
   return UserFolder();
 }
@@ -49,7 +47,9 @@ absl::StatusOr<std::unique_ptr<OwnAgent>> OwnAgent::Start(const Children& childr
   agent->socket_ = sockets / fmt::format("run-{}.sock", run);
   for (int number = 0; agent->state_.empty(); ++number) {
     const fs::path folder =
-        home / fmt::format("{}-{:06x}-{}", HostName(), Hash(target.Flag()) >> 40, number);
+        home / fmt::format("{}-{:06x}-{}", HostName(),
+                           Hash(target.data.empty() ? target.collector : target.data) >> 40,
+                           number);
     absl::StatusOr<File> claim = ClaimFolder(folder);
     if (absl::IsAlreadyExists(claim.status())) continue;
     ASSIGN_OR_RETURN(agent->claim_, std::move(claim));
@@ -76,11 +76,12 @@ absl::Status OwnAgent::Tend() {
   const File input(ends[0]);
   orders_ = File(ends[1]);
   const bool local = !target_.data.empty();
+  std::vector<std::string> words = target_.credentials.Words();
+  words.insert(words.begin(),
+               {"/proc/self/exe", "run-agent", "--state", state_, "--socket", socket_,
+                local ? "--data" : "--collector", local ? target_.data : target_.collector});
   // It keeps the claim too, in case it outlives this process.
-  ASSIGN_OR_RETURN(process_, children_.Start({"/proc/self/exe", "run-agent", "--state", state_,
-                                              "--socket", socket_, local ? "--data" : "--collector",
-                                              local ? target_.data : target_.collector},
-                                             CurrentVariables(),
+  ASSIGN_OR_RETURN(process_, children_.Start(words, CurrentVariables(),
                                              {input.descriptor(), log->descriptor(),
                                               log->descriptor(), claim_.descriptor()}));
   // One that is only slow still gets the rings, when it is ready.

@@ -58,7 +58,7 @@ TEST(Spool, NoticesAFileCutOrChangedAtAnyByte) {
       EXPECT_EQ(spool->Read(7).status().code(), Code::kDataLoss) << at;
     }
   }
-  EXPECT_TRUE(std::filesystem::exists(spool->SetAside(7)));
+  EXPECT_TRUE(std::filesystem::exists(spool->SetAside(7).value()));
   EXPECT_EQ(spool->bytes(), 0);
 }
 
@@ -87,6 +87,32 @@ TEST(Ledger, RemembersAcrossRestartsUntilTheFileChangesOrItsBatchIsLost) {
   EXPECT_FALSE(ledger->Has(lost_early));
   EXPECT_FALSE(ledger->Has(Listed(folder.Write("kept", "12"))));
   EXPECT_EQ(ledger->end_batch(), 6);
+}
+
+TEST(Ledger, NeverClaimsAFileBecauseOfDamageAtAnyByte) {
+  const TempFolder folder;
+  const ListedFile read = Listed(folder.Write("a", "1"));
+  const ListedFile unread = Listed(folder.Write("c", "1"));
+  Must(Ledger::Open(folder.path() / "ledger"))->Add(read, 0, 2);
+  const std::string bytes = Must(ReadWholeFile(folder.path() / "ledger"));
+  for (size_t at = 0; at < bytes.size(); ++at) {
+    std::string changed = bytes;
+    changed[at] ^= 'a' ^ 'c';
+    for (const std::string& damaged : {changed, bytes.substr(0, at)}) {
+      const auto ledger = Must(Ledger::Open(folder.Write("ledger", damaged)));
+      EXPECT_FALSE(ledger->Has(read) || ledger->Has(unread)) << at;
+    }
+  }
+}
+
+TEST(Spool, SetsAsideNoMoreThanItsCap) {
+  const TempFolder folder;
+  const auto spool = Must(Spool::Open(folder.path(), 4096, 0));
+  Must(spool->Append({}));
+  Must(spool->Append({}));
+  EXPECT_TRUE(spool->SetAside(0).has_value());
+  EXPECT_FALSE(spool->SetAside(1).has_value());
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
 }
 
 TEST(Watcher, OffersAFileOnceItStopsChanging) {

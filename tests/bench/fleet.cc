@@ -11,7 +11,7 @@
 
 #include "agent/importer.h"
 #include "agent/simulation/simulator.h"
-#include "cli/transport.h"
+#include "cli/channel.h"
 #include "trace/status.h"
 
 namespace steptrace {

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.bench import diagnosis, live, stretch
+from tests.bench import diagnosis, endurance, live, stretch
 from tests.bench.results import MIB, ROUNDS, report
 from tests.support.processes import BUILD, ENVIRONMENT, SHARED, STEPTRACE, Collector, Word, ask, run
 
@@ -248,18 +248,21 @@ BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "accuracy": diagnosis.bench_accuracy,
     "diagnosis": diagnosis.bench_diagnosis,
 }
+# These run only when they are named.
+LONG = {"huge": endurance.bench_huge, "soak": endurance.bench_soak}
 
 
 def main() -> None:
     names = sys.argv[1:] or list(BENCHMARKS)
-    if not set(names) <= set(BENCHMARKS):
-        sys.exit(f"the benchmarks are: {', '.join(BENCHMARKS)}")
+    known = BENCHMARKS | LONG
+    if not set(names) <= set(known):
+        sys.exit(f"the benchmarks are: {', '.join(known)}")
     for name in names:
-        if name in ("import", "formats", "size", "gpu") and not KINETO.exists():
+        if name in ("import", "formats", "size", "gpu", "huge") and not KINETO.exists():
             print(f"{name}: skipped, because $STEPTRACE_SHARED holds no corpus of real traces")
             continue
         with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
-            BENCHMARKS[name](Path(scratch))
+            known[name](Path(scratch))
 
 
 if __name__ == "__main__":

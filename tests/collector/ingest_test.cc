@@ -5,7 +5,8 @@
 
 #include "agent/simulation/simulator.h"
 #include "agent/uplink.h"
-#include "cli/transport.h"
+#include "cli/channel.h"
+#include "cli/rpc_server.h"
 #include "collector/collector.h"
 #include "query/answers.h"
 #include "steptrace/v1/ingest.grpc.pb.h"
@@ -19,14 +20,15 @@ class IngestTest : public testing::Test {
   IngestTest() { StartServer(); }
 
   void StartServer() {
-    const std::array services = {&collector_->service()};
-    server_ = Must(RpcServer::Start(services, &address_));
+    server_ = Must(RpcServer::Start(collector_->services(), {address_}));
     address_.port = server_->port();
   }
 
+  const Gate gate_;
   TempFolder folder_;
   std::unique_ptr<Store> store_ = Must(Store::Open(folder_.path(), {.min_free_bytes = 0}));
-  std::unique_ptr<Collector> collector_ = Must(Collector::Start(*store_, RollingOptions()));
+  std::unique_ptr<Collector> collector_ =
+      Must(Collector::Start(*store_, gate_, {RollingOptions()}));
   Address address_ = {"127.0.0.1", 0, true};
   std::unique_ptr<RpcServer> server_;
 };
@@ -52,6 +54,24 @@ TEST_F(IngestTest, EachBatchGetsOneReceiptThoughTheConnectionBreaks) {
   EXPECT_EQ(job.events(), events);
   EXPECT_EQ(job.sums().steps(), 36);
   EXPECT_TRUE(job.simulated());
+}
+
+TEST_F(IngestTest, ABatchPastTheLimitsIsRefusedInItsPlaceAndBlocksNothing) {
+  const pb::Batch sound =
+      EncodeCapture(Simulator({.ranks = 1, .steps = 1, .end_ns = NowNs()}).MakeCapture(0)).at(0);
+  std::vector<pb::Batch> batches(3, sound);
+  batches[0].add_chunks()->mutable_data()->resize(17 << 20);
+  for (int part = 0; part < 1'500'000; ++part) batches[1].add_findings();
+  Uplink uplink(OpenChannel(address_.ToString()), {});
+  std::vector<std::string> messages;
+  for (pb::Batch& batch : batches) {
+    Must(uplink.Send(std::move(batch), [&](const pb::Receipt& receipt) {
+      messages.push_back(IsAccepted(receipt) ? "stored" : receipt.message());
+    }));
+  }
+  Must(uplink.Drain());
+  const auto refused = testing::HasSubstr("passes the limit");
+  EXPECT_THAT(messages, testing::ElementsAre(refused, refused, "stored"));
 }
 
 TEST_F(IngestTest, TheBudgetShrinksAsAgentsJoin) {

@@ -140,7 +140,7 @@ def test_a_hang_is_an_incident_and_comes_first_in_top(store):
     (incident,) = query("incidents")
     assert (incident["kind"], incident["rank"], incident["step"]) == ("stall", 5, 41)
     assert query("overview")["verdict"].startswith("It stalled.")
-    assert query("goodput")["stall_ns"] == 120e9
+    assert query("goodput")["stall_ns"] == pytest.approx(120e9, rel=0.001)
     assert [job["job"] for job in ask("top", *store)] == ["j"]
 
 

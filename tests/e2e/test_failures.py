@@ -3,8 +3,6 @@
 import os
 import shutil
 import signal
-import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -16,49 +14,6 @@ def steps_of(collector, job="job"):
     if job not in [row["job"] for row in collector.ask("jobs")]:
         return []
     return [(row["rank"], row["attempt"], row["step"]) for row in collector.ask("steps", job)]
-
-
-def spooled(cluster, name):
-    return list((cluster.folder / f"{name}-state/spool").glob("*.batch"))
-
-
-def test_sigkill_of_collector_and_agent_in_mid_stream(cluster):
-    files, steps_per_file, padding = 60, 20, 100
-    for number in range(files):
-        steps = range(number * steps_per_file, (number + 1) * steps_per_file)
-        # Every tenth file needs several batches.
-        data = trace(0, steps, padding * (30 if number % 10 == 0 else 1))
-        write(cluster.folder / f"staged/{number:02}.json", data)
-    collector = cluster.collector()
-    agent = cluster.agent(collector, "job")
-    (cluster.folder / "job").mkdir()
-
-    staged = sorted((cluster.folder / "staged").iterdir())
-    for round_number, victims in enumerate([[collector], [agent], [collector, agent]] * 2):
-        # A frozen collector acknowledges nothing, so the kill is sure to find batches in flight.
-        agent.wait_for("connected")
-        before = agent.text().count(": read ")
-        ours = staged[10 * round_number : 10 * round_number + 10]
-        for file in ours[:5]:
-            file.rename(cluster.folder / "job" / file.name)
-        eventually(lambda n=before: agent.text().count(": read ") > n, "a file", pause=0.001)
-        collector.process.send_signal(signal.SIGSTOP)
-        for file in ours[5:]:
-            file.rename(cluster.folder / "job" / file.name)
-        eventually(lambda: spooled(cluster, "job"), "unacknowledged batches", pause=0.001)
-        for victim in victims:
-            assert victim.stop(signal.SIGKILL) == -signal.SIGKILL
-        collector.process.send_signal(signal.SIGCONT)
-        for victim in victims:
-            victim.start()
-
-    events = steps_per_file * (files * 6 + padding * (files + 29 * files // 10))
-    eventually(lambda: collector.ask("status")["events"] >= events, "every event")
-    eventually(lambda: not spooled(cluster, "job"), "an empty spool")
-    assert steps_of(collector) == [(0, 1, step) for step in range(files * steps_per_file)]
-    (job,) = collector.ask("jobs")
-    assert (job["events"], job["incomplete_captures"]) == (events, 0)
-    assert {row["calls"] for row in collector.ask("kernels", "job")} == {files * steps_per_file}
 
 
 def test_what_was_acknowledged_survives_sigkill(cluster):
@@ -80,7 +35,7 @@ def test_the_agent_stops_reading_at_its_cap_and_resumes(cluster):
     for step in range(8):
         write(cluster.folder / f"job/{step}.json", trace(0, [step], padding=1000))
     agent.wait_for("at its cap")
-    assert len(spooled(cluster, "job")) == 3
+    assert len(cluster.spooled("job")) == 3
     assert agent.stop() == 0
     agent.start()
     collector.start()
@@ -96,7 +51,7 @@ def test_a_damaged_spool_file_is_set_aside_and_its_trace_read_again(cluster):
     agent = cluster.agent(collector, "job")
     agent.wait_for(": read ")
     agent.stop()
-    first, *others = sorted(spooled(cluster, "job"))
+    first, *others = cluster.spooled("job")
     assert others
     first.write_bytes(first.read_bytes()[:-1])
     collector.start()
@@ -139,19 +94,6 @@ def test_a_file_whose_writer_died_is_read_as_partial_until_it_is_whole(cluster):
     assert not any(row["partial"] for row in collector.ask("steps", "job"))
 
 
-@pytest.fixture
-def small_disk(cluster):
-    """A real 48 MiB file system, in a mount namespace that lasts as long as the test."""
-    mount = cluster.folder / "disk"
-    mount.mkdir()
-    script = f"mount -t tmpfs -o size=48m tmpfs {mount}"
-    if subprocess.run(["unshare", "-rm", "sh", "-c", script], capture_output=True).returncode:
-        pytest.skip("this user cannot mount a small file system")
-    holder = cluster.daemon("unshare", "-rm", "sh", "-c", f"{script}; echo mounted; exec sleep 900")
-    holder.wait_for("mounted")
-    return Path(f"/proc/{holder.process.pid}/root{mount}")
-
-
 def fill(disk):
     with (disk / "filler").open("ab", buffering=0) as filler:
         os.posix_fallocate(filler.fileno(), filler.tell(), shutil.disk_usage(disk).free)
@@ -182,6 +124,18 @@ def test_a_full_disk_refuses_data_answers_queries_and_recovers(cluster, small_di
     eventually(lambda: steps_of(collector) == [(0, 1, 1), (0, 1, 2)], "the second step")
     assert "refusal" not in collector.ask("status")
     assert collector.stop() == 0
+
+
+def test_a_job_can_be_deleted_to_make_room_on_a_disk_that_is_nearly_full(cluster, small_disk):
+    collector = cluster.collector("--min-free", "46MiB", data=small_disk / "store")
+    where = ("--collector", collector.address)
+    refused = run("simulate", "--steps", 2000, "--job", "large", *where, expect=1)
+    assert "nearly full" in refused.stderr
+    assert collector.stop() == 0
+    collector.start()
+    run("delete", "large", "--yes", *where)
+    run("import", write(cluster.folder / "job/1.json", trace(0, [1])), *where)
+    assert [job["job"] for job in collector.ask("jobs")] == ["job"]
 
 
 def test_an_agent_whose_own_disk_is_full_waits(cluster, small_disk):

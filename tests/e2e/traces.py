@@ -3,27 +3,31 @@
 import gzip
 import json
 import random
+from collections.abc import Iterable
+from pathlib import Path
 
 ORIGIN_US = 1_700_000_000_000_000
 
 
-def step_us(rank, step):
+def step_us(rank: int, step: int) -> int:
     return 1000 + 100 * rank + 10 * (step % 50)
 
 
-def peak_bytes(rank, step):
+def peak_bytes(rank: int, step: int) -> int:
     return 6_000_000_000 + 1000 * rank + step
 
 
-def trace(rank, steps, padding=0):
+def trace(rank: int, steps: Iterable[int], padding: int = 0) -> bytes:
     """Each step computes for 400 us on stream 7, and communicates for 300 us on stream 20.
 
     The two overlap by 100 us. `padding` adds that many host events, which do not compress, to each.
     """
     noise = random.Random(f"{rank} {steps}")
-    events = []
+    events: list[dict[str, object]] = []
 
-    def span(category, name, start, duration, stream=None, **args):
+    def span(
+        category: str, name: str, start: int, duration: int, stream: int = 0, **args: int
+    ) -> None:
         track = {"pid": 0, "tid": stream} if stream else {"pid": 100 + rank, "tid": 100 + rank}
         events.append(
             {"ph": "X", "cat": category, "name": name, **track, "ts": start, "dur": duration}
@@ -47,7 +51,7 @@ def trace(rank, steps, padding=0):
     ).encode()
 
 
-def write(path, data):
+def write(path: Path, data: bytes) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(gzip.compress(data, 1) if path.suffix == ".gz" else data)
     return path

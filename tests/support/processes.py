@@ -23,21 +23,35 @@ ENVIRONMENT = {
     name: value for name, value in os.environ.items() if name == "PATH" or "SAN_OPTIONS" in name
 }
 
+# Sanitizers take much memory of their own.
+SANITIZED = BUILD.name.endswith("san")
+
 Word = str | int | Path
+Variables = dict[str, str]
 Result = TypeVar("Result")
 
 
+def faults(**settings: Word) -> Variables:
+    """For a process that is to suffer them. tests/faults/shim.cc lists the settings."""
+    return {f"FAULT_{name.upper()}": str(value) for name, value in settings.items()} | {
+        "LD_PRELOAD": str(BUILD / "tests/libfaults.so"),
+        "ASAN_OPTIONS": ENVIRONMENT.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+    }
+
+
 def run(
-    *words: Word, expect: int = 0, env: dict[str, str] | None = None
+    *words: Word, expect: int = 0, env: Variables | None = None
 ) -> subprocess.CompletedProcess[str]:
     done = subprocess.run(
         [STEPTRACE, *map(str, words)],
+        stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
         env=ENVIRONMENT | (env or {}),
         timeout=600,
     )
     assert done.returncode == expect, f"{words} exited {done.returncode}: {done.stderr}"
+    assert "Sanitizer" not in done.stderr, done.stderr
     return done
 
 
@@ -63,15 +77,17 @@ def fetch(url: str) -> str:
 class Daemon:
     """A process whose output goes to a log file. It can be stopped and started again."""
 
-    def __init__(self, log: Path, command: Sequence[Word]) -> None:
+    def __init__(self, log: Path, command: Sequence[Word], env: Variables | None = None) -> None:
         self.log = log
+        self.env = env or {}
         self.command = list(command)
         self.start()
 
     def start(self) -> None:
+        assert not self.log.exists() or "Sanitizer" not in self.text(), self.text()
         with self.log.open("wb") as log:
             self.process = subprocess.Popen(
-                list(map(str, self.command)), stdout=log, stderr=log, env=ENVIRONMENT
+                list(map(str, self.command)), stdout=log, stderr=log, env=ENVIRONMENT | self.env
             )
 
     def text(self) -> str:
@@ -100,7 +116,7 @@ class Daemon:
 class Collector(Daemon):
     """It takes any free ports, and the same gRPC port again when it is restarted."""
 
-    def __init__(self, log: Path, data: Path, *flags: Word) -> None:
+    def __init__(self, log: Path, data: Path, *flags: Word, env: Variables | None = None) -> None:
         self.address = "127.0.0.1:0"
         super().__init__(
             log,
@@ -115,12 +131,13 @@ class Collector(Daemon):
                 "--listen",
                 "",
             ],
+            env,
         )
 
     def start(self) -> None:
         self.command[-1] = self.address
         super().start()
-        found = self.wait_for(r"listening on (\S+), metrics at http://(\S+)/metrics")
+        found = self.wait_for(r"listening on (\S+), metrics at https?://(\S+)/metrics")
         self.address, self.http = found.groups()
 
     def ask(self, *words: Word) -> Any:

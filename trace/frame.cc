@@ -1,5 +1,6 @@
-#include "agent/frame.h"
+#include "trace/frame.h"
 
+#include "trace/bounded_parse.h"
 #include "trace/varint.h"
 #include "trace/vocabulary.h"
 
@@ -13,13 +14,13 @@ std::string Frame(const google::protobuf::MessageLite& record) {
   return std::string(frame.bytes());
 }
 
-bool Unframe(std::string_view& bytes, google::protobuf::MessageLite& record) {
+bool Unframe(std::string_view& bytes, google::protobuf::Message& record) {
   ByteReader frame(bytes);
   const uint64_t checksum = frame.Varint();
   const std::string_view payload = frame.Sized();
   if (!frame.ok() || Hash(payload) != checksum) return false;
   bytes.remove_prefix(payload.data() + payload.size() - bytes.data());
-  return record.ParseFromArray(payload.data(), static_cast<int>(payload.size()));
+  return ParseBounded(payload, 4 * kMostParts, record);
 }
 
 }  // namespace steptrace
