@@ -11,6 +11,7 @@
 #include "access/local_user.h"
 #include "access/secrets.h"
 #include "trace/status.h"
+#include "trace/text.h"
 #include "trace/vocabulary.h"
 
 namespace steptrace {
@@ -67,7 +68,7 @@ absl::Status Gate::AddLine(const std::string& line, Grants& grants) {
     const auto* const found = std::ranges::find(kRoleNames, name);
     if (found == kRoleNames.end() || name.empty() || words.size() < 2) {
       return absl::FailedPreconditionError(
-          "write ROLE TOKEN [JOB-PREFIX...], where a role is write, read, admin or scrape");
+          "a line is ROLE TOKEN [JOB-PREFIX...], and a role is write, read, admin or scrape");
     }
     grant.roles |= Allowed(static_cast<Role>(found - kRoleNames.begin()));
   }
@@ -115,8 +116,14 @@ absl::StatusOr<JobScope> Gate::Admit(const Caller& caller, Role role) const {
                                                                    : TokenOf(caller.authorization));
   const std::lock_guard lock(mutex_);
   if (const absl::Status status = Reload(); !status.ok())
-    spdlog::error("{}. What cannot be read lets nobody in", Message(status));
+    spdlog::error("{}. That is passed over", Message(status));
   const auto found = grants_.find(digest);
+  if (!text_->ok())
+    return absl::UnauthenticatedError("it cannot use its --access file. Its log says why");
+  if (found == grants_.end() && by_certificate && caller.certificate) {
+    return Error(Code::kUnauthenticated, "it needs a token, since cert:{} has no role",
+                 Printable(*caller.certificate));
+  }
   if (found == grants_.end())
     return absl::UnauthenticatedError(by_certificate ? "it needs a token" : "the token is wrong");
   JobScope jobs;

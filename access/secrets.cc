@@ -12,8 +12,14 @@ namespace steptrace {
 namespace fs = std::filesystem;
 
 absl::StatusOr<std::string> ReadSecrets(const fs::path& path) {
-  ASSIGN_OR_RETURN(const std::string text, ReadWholeFile(path));
   std::error_code ignored;
+  // What was given may be the secret itself.
+  if (!fs::exists(path, ignored) && !path.has_parent_path() && CheckToken(path.native()).ok()) {
+    return Error(Code::kNotFound,
+                 "there is no file named {}..., and a secret must be given in a file",
+                 Printable(path.native().substr(0, 4)));
+  }
+  ASSIGN_OR_RETURN(const std::string text, ReadWholeFile(path));
   if ((fs::status(path, ignored).permissions() &
        (fs::perms::others_read | fs::perms::others_write)) != fs::perms::none) {
     return Error(Code::kFailedPrecondition,

@@ -1,4 +1,4 @@
-// Files that hold tokens. No error repeats what is in them.
+// Files that hold tokens or keys. No error repeats what is in them.
 #pragma once
 
 #include <filesystem>

@@ -3,6 +3,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
+#include "access/secrets.h"
 #include "trace/file.h"
 #include "trace/status.h"
 
@@ -33,6 +34,9 @@ absl::StatusOr<TlsContext> LoadTls(const TlsFiles& files) {
   if (!files.certificate.empty()) {
     if (SSL_CTX_use_certificate_chain_file(tls, files.certificate.c_str()) != 1)
       return Unusable(files.certificate, "a certificate in PEM");
+    if (X509_cmp_current_time(X509_get0_notAfter(SSL_CTX_get0_certificate(tls))) < 0)
+      return Error(Code::kFailedPrecondition, "the certificate {} has expired", files.certificate);
+    RETURN_IF_ERROR(ReadSecrets(files.key).status());
     if (SSL_CTX_use_PrivateKey_file(tls, files.key.c_str(), SSL_FILETYPE_PEM) != 1 ||
         SSL_CTX_check_private_key(tls) != 1)
       return Unusable(files.key, "the key of " + files.certificate + ", in PEM with no password");

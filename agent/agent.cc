@@ -175,30 +175,37 @@ void Agent::SendSpool(const std::stop_token& stop) {
       continue;
     }
     const uint64_t capture = batch->capture_id();
-    const auto on_receipt = [this, number, capture](const pb::Receipt& receipt) {
-      OnReceipt(*number, capture, receipt);
+    const auto on_receipt = [this, number, job = batch->job(),
+                             capture](const pb::Receipt& receipt) {
+      OnReceipt(*number, job, capture, receipt);
     };
     if (!uplink_->Send(*std::move(batch), on_receipt).ok()) return;
   }
 }
 
-void Agent::OnReceipt(uint64_t number, uint64_t capture, const pb::Receipt& receipt) {
+void Agent::OnReceipt(uint64_t number, const std::string& job, uint64_t capture,
+                      const pb::Receipt& receipt) {
   if (IsAccepted(receipt)) return spool_->Remove(number);
   std::unique_lock lock(mutex_);
   if (receipt.outcome() != pb::Receipt::OUTCOME_OUT_OF_CONTEXT) refused_captures_.insert(capture);
   const bool read_again = !refused_captures_.contains(capture);
   lock.unlock();
-  if (probes_) probes_->StartAfresh(capture);
+  if (probes_) {
+    probes_->NoteRefusal(job, capture,
+                         Printable(fmt::format("{}. That is set aside in {}", receipt.message(),
+                                               (options_.state / "spool").string())));
+  }
   SetAside(number, "the collector refused it: " + Printable(receipt.message()), read_again);
 }
 
 void Agent::SetAside(uint64_t number, const std::string& why, bool read_again) {
   if (read_again) ledger_->Forget(number);
   const std::optional<std::filesystem::path> aside = spool_->SetAside(number);
-  spdlog::error("{}: {}{}",
-                aside ? "set aside " + aside->string()
-                      : "deleted a batch, since as much as the spool's cap is set aside already",
-                why, read_again ? ". Its trace is read again, if it is still there" : "");
+  spdlog::error(
+      "{}: {}{}",
+      aside ? "set aside " + aside->string()
+            : "deleted a batch, since as much as the spool's cap is set aside already",
+      why, read_again ? ". If it came from a file that is still there, that is read again" : "");
   Count(pb::FLAW_BATCH_SET_ASIDE);
 }
 

@@ -65,7 +65,8 @@ class Agent {
   // False if stopped.
   bool AddToSpool(std::span<const pb::Batch> batches, const std::stop_token& stop);
   void SendSpool(const std::stop_token& stop);
-  void OnReceipt(uint64_t number, uint64_t capture, const pb::Receipt& receipt);
+  void OnReceipt(uint64_t number, const std::string& job, uint64_t capture,
+                 const pb::Receipt& receipt);
   void SetAside(uint64_t number, const std::string& why, bool read_again);
   void Count(pb::Flaw flaw);
   pb::Heartbeat MakeHeartbeat();

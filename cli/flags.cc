@@ -76,10 +76,14 @@ absl::StatusOr<Source> ReadConfig(const std::string& path, std::span<const Decla
              Has(command.flags, name);
     };
     if (std::ranges::none_of(commands, takes_it)) {
+      // The file may have been named by mistake, and hold tokens.
+      const std::string key = item.fullname();
+      const bool may_show = key.size() < 16 || (key.size() < 30 && key.find('.') < 10 &&
+                                                key.find_first_of("0123456789 ") == key.npos);
       return Error(Code::kInvalidArgument,
-                   "{}: \"{}\" is not a setting. Write `flag = value`, under `[command]` if it is "
+                   "{}: {} is not a setting. Write `flag = value`, under `[command]` if it is "
                    "for one command",
-                   path, item.fullname().substr(0, 60));
+                   path, may_show ? '"' + key + '"' : "a long key or line");
     }
     // The formats of an export are not those of the other commands.
     if (!takes_it(chosen) ||

@@ -204,15 +204,16 @@ absl::StatusOr<std::optional<Expired>> Applier::Expire(Tier tier, int64_t before
           ASSIGN_OR_RETURN(JobWriter* const writer, Writer(arrival.job(), store, now_ns));
           Expiry& job =
               jobs.try_emplace(arrival.job(), *writer, store, changes, expired).first->second;
-          RETURN_IF_ERROR(job.Add(tier, arrival));
+          RETURN_IF_ERROR(Within("job " + arrival.job(), job.Add(tier, arrival)));
           records += 1 + arrival.blocks().indexes_size() + arrival.runs().indexes_size();
           return records < kExpiredAtOnce && expired.bytes < most_bytes ? absl::OkStatus()
                                                                         : absl::OutOfRangeError("");
         });
     if (status.ok()) oldest_ns_[place] = std::max(oldest_ns_[place], before_ns);
     if (!absl::IsOutOfRange(status)) RETURN_IF_ERROR(status);
+    if (tier == Tier::kSteps) oldest_ns_[0] = std::min(oldest_ns_[0], now_ns);
     for (auto& [name, job] : jobs) {
-      ASSIGN_OR_RETURN(const bool is_gone, job.Finish());
+      ASSIGN_OR_RETURN(const bool is_gone, job.Finish(now_ns));
       if (is_gone) gone.push_back(name);
     }
     return absl::OkStatus();

@@ -1,5 +1,6 @@
 #include "collector/expiry.h"
 
+#include "analysis/health.h"
 #include "analysis/rollup.h"
 #include "trace/status.h"
 
@@ -112,8 +113,14 @@ absl::Status Expiry::ExpireSteps(const pb::Arrival& arrival) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> Expiry::Finish() {
+absl::StatusOr<bool> Expiry::Finish(int64_t now_ns) {
   if (writer_.empty()) return true;
+  if (job_.expired_arrivals() >= job_.arrivals()) {
+    ASSIGN_OR_RETURN(const std::vector<pb::Heartbeat> agents, store_.Heartbeats());
+    // An arrival of nothing has it looked at again.
+    if (std::ranges::count(JudgeJobs(agents, now_ns), job_.name(), &pb::JobHealth::job) > 0)
+      writer_.ListArrival(now_ns, changes_);
+  }
   if (job_.expired_arrivals() >= job_.arrivals()) {
     for (const pb::CaptureState& state : writer_.Captures()) expired_.bytes += state.bytes();
     ++expired_.jobs;

@@ -37,8 +37,9 @@ class Expiry {
   // arrival's tiers must come in order.
   absl::Status Add(Tier tier, const pb::Arrival& arrival);
 
-  // Returns whether the job is gone.
-  absl::StatusOr<bool> Finish();
+  // Returns whether the job is gone. One that is still running stays, since it needs its
+  // dictionary.
+  absl::StatusOr<bool> Finish(int64_t now_ns);
 
  private:
   absl::Status ExpireEvents(Tier tier, const pb::Arrival& arrival);

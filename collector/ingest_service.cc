@@ -1,5 +1,7 @@
 #include "collector/ingest_service.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <deque>
 #include <memory>
@@ -55,10 +57,16 @@ Refusals KeepTo(const JobScope& jobs, pb::UploadRequest& request) {
 // that.
 class IngestService::Stream : public grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer> {
  public:
-  static Stream* Start(IngestService& service, Caller caller) {
-    const auto stream = std::make_shared<Stream>(service, std::move(caller));
+  static Stream* Start(IngestService& service, grpc::CallbackServerContext& context) {
+    const auto stream = std::make_shared<Stream>(service, CallerOf(context));
     const std::lock_guard lock(stream->mutex_);
-    stream->failure_ = service.gate_.Admit(stream->caller_, Role::kWrite).status();
+    const absl::StatusOr<JobScope> jobs = service.gate_.Admit(stream->caller_, Role::kWrite);
+    stream->failure_ = jobs.status();
+    // So that `run` can give its job a name that will be taken.
+    if (jobs.ok() && jobs->prefixes.size() <= 16) {
+      for (const std::string& prefix : jobs->prefixes)
+        context.AddInitialMetadata("steptrace-job-prefix-bin", prefix);
+    }
     stream->self_ = stream;
     ++service.streams_;
     stream->Advance();
@@ -126,6 +134,11 @@ class IngestService::Stream : public grpc::ServerBidiReactor<grpc::ByteBuffer, g
     if (failure_.ok()) {
       response->set_budget_bytes(service_.BudgetBytes());
       for (const auto& [at, why] : refusals) response->mutable_receipts(at)->set_message(why);
+      for (const pb::Receipt& receipt : response->receipts()) {
+        if (receipt.outcome() == pb::Receipt::OUTCOME_INVALID &&
+            !std::exchange(refused_once_, true))
+          spdlog::warn("refused a batch from {}: {}", caller_.peer, Printable(receipt.message()));
+      }
       const grpc::Slice slice(response->SerializeAsString());
       responses_.emplace_back(&slice, 1);
     }
@@ -158,6 +171,7 @@ class IngestService::Stream : public grpc::ServerBidiReactor<grpc::ByteBuffer, g
   size_t committing_ = 0;
   size_t committing_bytes_ = 0;
   absl::Status failure_;
+  bool refused_once_ = false;
   bool reading_ = false;
   bool writing_ = false;
   bool client_done_ = false;
@@ -166,7 +180,7 @@ class IngestService::Stream : public grpc::ServerBidiReactor<grpc::ByteBuffer, g
 
 grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>* IngestService::Upload(
     grpc::CallbackServerContext* context) {
-  return Stream::Start(*this, CallerOf(*context));
+  return Stream::Start(*this, *context);
 }
 
 // A sync costs as much CPU as a few dozen small batches. A lone import has nobody to wait for, and

@@ -56,10 +56,11 @@ class JobWriter {
   // Redoes the stale roll-ups that have had no new rows since `quiet_since_ns`.
   absl::Status Fold(int64_t quiet_since_ns, const Snapshot& store, Changes& changes);
 
-  // These three are for expiry, which must also store what it changes.
+  // These four are for expiry, which must also store what it changes.
   pb::JobState& state() { return state_; }
   pb::CaptureState* FindCapture(uint64_t id);
   void MarkStale(int64_t rollup_index, int64_t now_ns, Changes& changes);
+  void ListArrival(int64_t arrival_ns, Changes& changes);
 
   bool empty() const { return captures_.empty(); }
   std::vector<pb::CaptureState> Captures() const;
@@ -83,7 +84,6 @@ class JobWriter {
   bool AddFindings(const pb::Findings& findings, pb::CaptureState& state, Changes& changes);
   absl::StatusOr<bool> Revises(const pb::StepRun& run, const pb::CaptureState& state,
                                const Snapshot& store);
-  void ListArrival(int64_t arrival_ns, Changes& changes);
 
   const std::string job_;
   const Limits limits_;

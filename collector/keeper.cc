@@ -21,6 +21,8 @@ constexpr uint64_t kDeleteTo = 70;
 // Each deleted job slows reads a little until then.
 constexpr uint64_t kMostJobsUnreclaimed = 256;
 
+uint64_t Percent(uint64_t share, uint64_t bytes) { return bytes / 100 * share; }
+
 }  // namespace
 
 int64_t AgeingClock::Read(int64_t wall_ns, Clock::time_point now) {
@@ -31,7 +33,7 @@ int64_t AgeingClock::Read(int64_t wall_ns, Clock::time_point now) {
 
 Keeper::Keeper(Store& store, Committer& committer, Retention retention)
     : store_(store), committer_(committer), retention_(retention) {
-  if (store.max_bytes()) committer.AllowUpTo(0);
+  if (store.max_bytes()) AllowWrites(*store.max_bytes());
   if (retention.events_ns || retention.steps_ns || store.max_bytes())
     thread_ = std::jthread([this](const std::stop_token& stop) { Work(stop); });
 }
@@ -115,25 +117,30 @@ void Keeper::AwaitReaders(const std::stop_token& stop) {
 }
 
 absl::Status Keeper::MakeRoom(uint64_t cap_bytes, const std::stop_token& stop) {
-  const auto percent = [cap_bytes](uint64_t share) { return cap_bytes / 100 * share; };
-  if (store_.StoredBytes() >= percent(kLookAt)) {
+  if (store_.StoredBytes() >= Percent(kLookAt, cap_bytes)) {
+    RETURN_IF_ERROR(committer_.Run([this](Applier&) { return store_.PrepareToCommit(true); }));
     RETURN_IF_ERROR(store_.Flush());
-    if (store_.StoredBytes() >= percent(kDeleteAt)) {
+    if (store_.StoredBytes() >= Percent(kDeleteAt, cap_bytes)) {
       AwaitReaders(stop);
       if (!reclaimed_once_ || expired_.bytes > 0) RETURN_IF_ERROR(Reclaim(stop));
     }
-    if (const uint64_t live = store_.LiveBytes(); live >= percent(kDeleteAt)) {
+    if (const uint64_t live = store_.LiveBytes(); live >= Percent(kDeleteAt, cap_bytes)) {
       for (const Tier tier : kTiers)
-        RETURN_IF_ERROR(Expire(tier, kTimeLimit, live - percent(kDeleteTo), stop));
+        RETURN_IF_ERROR(Expire(tier, kTimeLimit, live - Percent(kDeleteTo, cap_bytes), stop));
       AwaitReaders(stop);
       RETURN_IF_ERROR(Reclaim(stop));
     }
   }
+  AllowWrites(cap_bytes);
+  return absl::OkStatus();
+}
+
+void Keeper::AllowWrites(uint64_t cap_bytes) {
   const uint64_t written = store_.written_bytes();
   const uint64_t stored = store_.StoredBytes();
-  next_look_bytes_ = written + percent(kLookAt) - std::min(stored, percent(kLookAt));
-  committer_.AllowUpTo(written + cap_bytes - std::min(stored, percent(99)));
-  return absl::OkStatus();
+  next_look_bytes_ =
+      written + Percent(kLookAt, cap_bytes) - std::min(stored, Percent(kLookAt, cap_bytes));
+  committer_.AllowUpTo(written + cap_bytes - std::min(stored, Percent(99, cap_bytes)));
 }
 
 }  // namespace steptrace

@@ -35,6 +35,7 @@ class Keeper {
   void Work(const std::stop_token& stop);
   absl::Status ExpireOld(int64_t now_ns, const std::stop_token& stop);
   absl::Status MakeRoom(uint64_t cap_bytes, const std::stop_token& stop);
+  void AllowWrites(uint64_t cap_bytes);
   // Stops early once `most_bytes` have been deleted since the last Reclaim.
   absl::Status Expire(Tier tier, int64_t before_ns, uint64_t most_bytes,
                       const std::stop_token& stop);

@@ -152,7 +152,7 @@ absl::Status AnswerExport(const Snapshot& store, const pb::ExportRequest& reques
     return Error(
         Code::kNotFound, "{} has no traced step{}", request.job(),
         view.filtered()
-            ? " that matches. Of a job run with --detail sampled, only some steps have events"
+            ? " that matches. Steps have no events if they have expired, or were not sampled"
             : ", and logs have no events to export");
   }
   ASSIGN_OR_RETURN(std::vector<ExportPart> parts, DivideIntoParts(view, selections));

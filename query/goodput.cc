@@ -41,6 +41,25 @@ void Summarize(pb::GoodputResponse& response) {
       share(ns) < 0.005 ? "" : fmt::format(", and {} to {}", WholePercent(share(ns)), what)));
 }
 
+// The length of a stall that has not ended, as of the last that was heard of the job.
+absl::StatusOr<int64_t> OpenStallNs(const JobView& view) {
+  ASSIGN_OR_RETURN(const std::vector<pb::Heartbeat> agents, view.store().Heartbeats());
+  const auto is_its_own = [&](const pb::RankHeartbeat& rank) { return rank.job() == view.job(); };
+  int64_t last_heard_ns = 0;
+  for (const pb::Heartbeat& agent : agents) {
+    if (std::any_of(agent.ranks().begin(), agent.ranks().end(), is_its_own))
+      last_heard_ns = std::max(last_heard_ns, agent.arrival_ns());
+  }
+  int64_t stall_ns = 0;
+  for (const pb::JobHealth& job : JudgeJobs(agents, last_heard_ns)) {
+    if (job.job() != view.job() || job.state() != "stalled" || view.only_steps()) continue;
+    for (const pb::JobHealth::Rank& rank : job.ranks()) {
+      if (rank.heartbeat().end_ns() == 0) stall_ns = std::max(stall_ns, rank.heartbeat().idle_ns());
+    }
+  }
+  return stall_ns;
+}
+
 }  // namespace
 
 // Ranks keep in step, so the lowest stands for the job.
@@ -60,9 +79,11 @@ absl::StatusOr<pb::GoodputResponse> AnswerGoodput(const JobView& view) {
                          CountOf(pb::FLAW_STEP_UNFINISHED, step.flaws()) > 0});
         wall.Extend(steps.back().period);
         if (view.only_steps()) return;
-        // The time of steps that have expired was not lost.
-        wall.Extend(
-            {entry.state.expired_steps() > 0 ? EndNs(step) : capture.start_ns(), capture.end_ns()});
+        // The time of steps that have expired, or were deleted, was not lost.
+        wall.Extend({entry.state.expired_steps() > 0 || (capture.live() && !IsComplete(entry.state))
+                         ? EndNs(step)
+                         : capture.start_ns(),
+                     capture.end_ns()});
       }));
   pb::GoodputResponse response;
   response.set_simulated(IsSimulated(view));
@@ -91,12 +112,7 @@ absl::StatusOr<pb::GoodputResponse> AnswerGoodput(const JobView& view) {
                                       : step.period.Holds(stall.time_ns());
             }));
   };
-  ASSIGN_OR_RETURN(const pb::JobHealth health, HealthOf(view));
-  int64_t accounted_ns = 0;
-  for (const pb::JobHealth::Rank& rank : health.ranks()) {
-    if (health.state() == "stalled" && rank.heartbeat().end_ns() == 0)
-      accounted_ns = std::max(accounted_ns, rank.heartbeat().idle_ns());
-  }
+  ASSIGN_OR_RETURN(int64_t accounted_ns, OpenStallNs(view));
   response.set_stall_ns(accounted_ns);
   for (size_t at = 0; at < steps.size(); ++at) {
     const Taken& step = steps[at];

@@ -98,9 +98,10 @@ JobView::JobView(const Snapshot& store, std::string job, pb::Filter filter,
   for (const Roster::Entry& capture : roster_->entries()) {
     const pb::CaptureState& state = capture.state;
     if (state.capture().logged() || !state.capture().numbered() || state.windowed() ||
-        state.steps() == 0)
+        StoredSteps(state) == 0)
       continue;
-    traced[capture.rank].push_back({state.first_step(), state.last_step() + 1});
+    traced[capture.rank].push_back(
+        {state.first_step() + static_cast<int64_t>(state.expired_steps()), state.last_step() + 1});
   }
   for (auto& [rank, ranges] : traced) traced_steps_[rank] = IntervalSet(std::move(ranges));
 }
@@ -108,7 +109,7 @@ JobView::JobView(const Snapshot& store, std::string job, pb::Filter filter,
 bool JobView::PassesCapture(const Roster::Entry& capture) const {
   const pb::CaptureState& state = capture.state;
   const auto wanted = [this](int32_t device) { return PassesDevice(device); };
-  return state.steps() > 0 && Allows(filter_.ranks(), capture.rank) &&
+  return StoredSteps(state) > 0 && Allows(filter_.ranks(), capture.rank) &&
          Allows(filter_.attempts(), capture.attempt) &&
          Allows(filter_.hosts(), state.capture().host()) &&
          (filter_.devices().empty() ||

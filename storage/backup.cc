@@ -14,9 +14,8 @@ namespace fs = std::filesystem;
 
 constexpr size_t kPartBytes = size_t{1} << 20;
 constexpr size_t kLargestFrameBytes = size_t{256} << 20;
-constexpr std::string_view kKind = "steptrace backup ";
 
-std::string Heading() { return fmt::format("{}{}\n", kKind, kStoreVersion); }
+std::string Heading() { return fmt::format("{}{}\n", kBackupMark, kStoreVersion); }
 
 // Each part is compressed, and framed as the data of a chunk.
 class PartReader {
@@ -25,7 +24,7 @@ class PartReader {
 
   absl::Status ReadHeading() {
     RETURN_IF_ERROR(ReadMore().status());
-    if (!buffer_.starts_with(kKind)) return absl::DataLossError("it is not a backup");
+    if (!buffer_.starts_with(kBackupMark)) return absl::DataLossError("it is not a backup");
     if (!buffer_.starts_with(Heading())) {
       return Error(
           Code::kFailedPrecondition, "it is marked \"{}\", and this release reads version {}",

@@ -10,6 +10,9 @@
 
 namespace steptrace {
 
+// What every backup starts with, before its version.
+inline constexpr std::string_view kBackupMark = "steptrace backup ";
+
 // Gives the file's bytes, piece by piece.
 absl::Status WriteBackup(const Snapshot& store, Snapshot::Visitor<std::string_view> write);
 

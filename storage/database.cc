@@ -59,7 +59,7 @@ class NoAutomaticRecovery : public rocksdb::EventListener {
   }
 };
 
-rocksdb::DBOptions DatabaseOptions(Database::Mode mode, uint64_t manifest_bytes) {
+rocksdb::DBOptions DatabaseOptions(Database::Mode mode, uint64_t max_bytes) {
   rocksdb::DBOptions options;
   options.create_if_missing = mode == Database::Mode::kWrite;
   options.create_missing_column_families = true;
@@ -68,10 +68,10 @@ rocksdb::DBOptions DatabaseOptions(Database::Mode mode, uint64_t manifest_bytes)
   // The default stops at damage in the middle of the log, and silently loses what follows.
   if (mode != Database::Mode::kSalvage)
     options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
-  options.max_manifest_file_size = manifest_bytes;
+  options.max_manifest_file_size = std::min(max_bytes / 32, uint64_t{16} << 20);
   options.allow_concurrent_memtable_write = false;
   options.allow_fallocate = false;
-  options.max_total_wal_size = size_t{192} << 20;
+  options.max_total_wal_size = std::min(max_bytes / 16, uint64_t{192} << 20);
   options.max_file_opening_threads = 1;
   options.stats_dump_period_sec = 0;
   options.stats_persist_period_sec = 0;
@@ -103,14 +103,14 @@ std::vector<rocksdb::ColumnFamilyDescriptor> Families() {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::path& folder,
-                                                         Mode mode, uint64_t manifest_bytes) {
+                                                         Mode mode, uint64_t max_bytes) {
   const uint64_t acknowledged = SequenceMark::Read(folder);
   // Opening for writing would delete the log, and with it any hope of repair.
   if (mode == Mode::kWrite && acknowledged > 0)
-    RETURN_IF_ERROR(Open(folder, Mode::kReadOnly, manifest_bytes).status());
+    RETURN_IF_ERROR(Open(folder, Mode::kReadOnly, max_bytes).status());
   if (mode != Mode::kReadOnly) RETURN_IF_ERROR(MakePrivateFolder(folder));
   std::unique_ptr<Database> database(new Database());
-  const rocksdb::DBOptions options = DatabaseOptions(mode, manifest_bytes);
+  const rocksdb::DBOptions options = DatabaseOptions(mode, max_bytes);
   rocksdb::DB* db = nullptr;
   RETURN_IF_ERROR(FromRocksDb(
       mode == Mode::kReadOnly

@@ -22,10 +22,10 @@ class Database {
   // writing too, and drops what follows any damage in the log.
   enum class Mode : uint8_t { kWrite, kReadOnly, kSalvage };
 
-  // Fails with kDataLoss, and changes nothing, if a write that was acknowledged is missing. Its own
-  // list of files is kept below `manifest_bytes`.
+  // Fails with kDataLoss, and changes nothing, if a write that was acknowledged is missing. Its
+  // logs take only a small part of `max_bytes`.
   static absl::StatusOr<std::unique_ptr<Database>> Open(const std::filesystem::path& folder,
-                                                        Mode mode, uint64_t manifest_bytes);
+                                                        Mode mode, uint64_t max_bytes = UINT64_MAX);
   ~Database();
 
   rocksdb::DB& db() const { return *db_; }

@@ -14,10 +14,10 @@ namespace steptrace {
 
 // A key's first byte.
 enum class KeyKind : char {
-  kArrival = 'A',
   kBlock = 'B',
   kCapture = 'C',
   kDetails = 'D',
+  kArrival = 'E',
   kFindings = 'F',
   kHeartbeat = 'G',
   kChunk = 'H',

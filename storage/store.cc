@@ -15,8 +15,6 @@ namespace fs = std::filesystem;
 
 using namespace std::chrono_literals;
 
-constexpr uint64_t kManifestBytes = uint64_t{16} << 20;
-
 }  // namespace
 
 Store::Store(fs::path folder, const StoreOptions& options)
@@ -75,9 +73,9 @@ absl::StatusOr<fs::path> Store::Salvage(const fs::path& folder) {
   }
   if (error)
     return Error(Code::kUnknown, "cannot copy to {}: {}", copies.string(), error.message());
-  RETURN_IF_ERROR(Within(
-      "the damage is not only in the log, so restore a backup",
-      Database::Open(folder / kDatabaseFolder, Database::Mode::kSalvage, kManifestBytes).status()));
+  RETURN_IF_ERROR(
+      Within("the damage is not only in the log, so restore a backup",
+             Database::Open(folder / kDatabaseFolder, Database::Mode::kSalvage).status()));
   return copies;
 }
 
@@ -92,7 +90,7 @@ absl::Status Store::Reopen(bool read_only) {
   writable_ = false;
   absl::StatusOr<std::unique_ptr<Database>> opened = Database::Open(
       folder_ / kDatabaseFolder, read_only ? Database::Mode::kReadOnly : Database::Mode::kWrite,
-      std::min(options_.max_bytes.value_or(UINT64_MAX) / 32, kManifestBytes));
+      options_.max_bytes.value_or(UINT64_MAX));
   if (absl::IsDataLoss(opened.status())) {
     return Error(
         Code::kDataLoss,

@@ -68,8 +68,9 @@ Value EventTable::AddText(std::string_view json) {
 
 absl::Status EventTable::CheckLimits() const {
   constexpr size_t kMostDamage = size_t{1} << 21;
-  if (pages_.size() >= kMaxPages)
-    return absl::ResourceExhaustedError("its events' arguments pass the limit of 4 GiB: split it");
+  // The place of an event's values must fit 32 bits.
+  if (memory_->bytes() >= size_t{4} << 30)
+    return absl::ResourceExhaustedError("its events pass the limit of 4 GiB in memory: split it");
   if (distinct_bytes_ > size_t{2} << 30) {
     return Error(Code::kResourceExhausted,
                  "its {} distinct kinds of event and {} distinct texts pass the limit of 2 GiB: "

@@ -137,7 +137,6 @@ class EventTable {
  private:
   static constexpr int kPageBits = 20;
   static constexpr size_t kPageBytes = size_t{1} << kPageBits;
-  static constexpr size_t kMaxPages = (size_t{1} << (32 - kPageBits)) - 1;
 
   // What appending needs to know of a shape.
   struct Layout {

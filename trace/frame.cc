@@ -16,9 +16,12 @@ std::string Frame(const google::protobuf::MessageLite& record) {
 
 bool Unframe(std::string_view& bytes, google::protobuf::Message& record) {
   ByteReader frame(bytes);
-  const uint64_t checksum = frame.Varint();
+  frame.Varint();
   const std::string_view payload = frame.Sized();
-  if (!frame.ok() || Hash(payload) != checksum) return false;
+  // By its bytes, because a long varint has spare bits.
+  ByteWriter checksum;
+  checksum.Varint(Hash(payload));
+  if (!frame.ok() || !bytes.starts_with(checksum.bytes())) return false;
   bytes.remove_prefix(payload.data() + payload.size() - bytes.data());
   return ParseBounded(payload, 4 * kMostParts, record);
 }

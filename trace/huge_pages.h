@@ -29,6 +29,8 @@ class HugePageArena : public std::pmr::memory_resource {
     used_ = 0;
   }
 
+  size_t bytes() const { return regions_.size() * kRegionBytes; }
+
  private:
   static constexpr size_t kRegionBytes = size_t{64} << 20;
   static constexpr size_t kHugePageBytes = size_t{2} << 20;

@@ -32,7 +32,11 @@ absl::StatusOr<Drafts> ReadTraceFile(const std::filesystem::path& path,
   for (const Format& format : kFormats) {
     if (!format.recognizes(input.text())) continue;
     Drafts drafts;
-    RETURN_IF_ERROR(format.read(input, {path, options, kinds}, drafts));
+    try {
+      RETURN_IF_ERROR(format.read(input, {path, options, kinds}, drafts));
+    } catch (const std::bad_alloc&) {
+      return absl::ResourceExhaustedError("it needs more memory than this process may have");
+    }
     return drafts;
   }
   return absl::UnimplementedError("it is not a trace: it is neither UTF-8 text nor an .xplane.pb");

@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kWindowBytes = size_t{256} << 10;
 // Real traces inflate 10 to 40 times, and deflate can reach 1,032.
-constexpr uint64_t kMostInflation = 400;
+constexpr uint64_t kMostInflation = 250;
 constexpr uint64_t kFreeInflatedBytes = uint64_t{64} << 20;
 constexpr std::string_view kGzipMagic = "\x1F\x8B";
 

@@ -62,6 +62,10 @@ class AgentService : public pb::Agent::Service {
       response->set_drained(spool_.WaitUntilSent(end, std::min(deadline, Clock::now() + 200ms)));
     } while (!response->drained() && Clock::now() < deadline && !context->IsCancelled());
     response->set_spool_bytes(spool_.bytes());
+    for (const std::string& job : run.jobs) {
+      if (std::string why = probes_.TakeRefusal(job); !why.empty())
+        (*response->mutable_refusals())[job] = std::move(why);
+    }
     return grpc::Status::OK;
   }
 

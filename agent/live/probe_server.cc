@@ -160,8 +160,16 @@ void ProbeServer::AddHeartbeats(pb::Heartbeat& heartbeat) {
   heartbeat.mutable_ranks()->Add(ended_.begin(), ended_.end());
 }
 
-void ProbeServer::StartAfresh(uint64_t capture_id) {
+std::string ProbeServer::TakeRefusal(const std::string& job) {
   const std::lock_guard lock(mutex_);
+  const auto found = refusals_.extract(job);
+  return found ? found.mapped() : "";
+}
+
+void ProbeServer::NoteRefusal(const std::string& job, uint64_t capture_id, std::string why) {
+  const std::lock_guard lock(mutex_);
+  if (refusals_.size() >= kMostClients) refusals_.erase(refusals_.begin());
+  refusals_.try_emplace(job, std::move(why));
   for (const Client& client : clients_) {
     if (client.process && client.process->capture().id() == capture_id)
       client.process->capture().StartAfresh();

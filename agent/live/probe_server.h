@@ -36,8 +36,10 @@ class ProbeServer {
   Run Finish(uid_t user, const std::string& run, ProbedProcess::Clock::time_point deadline);
 
   void AddHeartbeats(pb::Heartbeat& heartbeat);
-  // See LiveCapture::StartAfresh.
-  void StartAfresh(uint64_t capture_id);
+  // The collector has refused a batch. See LiveCapture::StartAfresh.
+  void NoteRefusal(const std::string& job, uint64_t capture_id, std::string why);
+  // Why the job's data was first refused, if it was since the last call.
+  std::string TakeRefusal(const std::string& job);
   bool idle();
   // They last as long as the server.
   const LiveOptions& OptionsFor(uid_t user);
@@ -70,6 +72,7 @@ class ProbeServer {
   std::map<std::pair<uid_t, std::string>, Run> runs_;
   // The last heartbeats of the latest ranks to end, which other ranks may be waiting for.
   std::deque<pb::RankHeartbeat> ended_;
+  std::map<std::string, std::string> refusals_;
   absl::Status trouble_;
   std::jthread thread_;
 };

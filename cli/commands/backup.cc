@@ -1,11 +1,14 @@
 #include <unistd.h>
 
+#include <fstream>
+
 #include "cli/commands/commands.h"
 #include "cli/output_file.h"
 #include "cli/query_client.h"
 #include "cli/shared_flags.h"
 #include "cli/terminal.h"
 #include "cli/units.h"
+#include "storage/backup.h"
 #include "trace/status.h"
 
 namespace steptrace {
@@ -23,6 +26,13 @@ class BackupCommand : public Command {
   absl::Status Run() override {
     if (path_ == "-" && isatty(STDOUT_FILENO) != 0)
       return absl::InvalidArgumentError("a backup is not text, so send it to a file or a pipe");
+    if (std::error_code ignored; std::filesystem::is_regular_file(path_, ignored)) {
+      std::string start(kBackupMark.size(), '\0');
+      if (std::ifstream(path_).read(start.data(), std::ssize(start)).gcount() > 0 &&
+          start != kBackupMark)
+        return Error(Code::kAlreadyExists, "{} exists, and is not a backup. Name another file",
+                     path_);
+    }
     ASSIGN_OR_RETURN(const auto file, OutputFile::Open(path_, OutputFile::kBackup));
     uint64_t bytes = 0;
     RETURN_IF_ERROR(Ask(target_, pb::BackupRequest(), [&](std::string_view piece) {

@@ -130,6 +130,11 @@ class CollectorCommand : public Command {
     http_.port = http->port();
     if ((!listen_.loopback || !http_.loopback) && !gate_->checks_credentials())
       spdlog::warn("anyone who can reach this host can use this collector");
+    for (const auto& [what, ns] : {std::pair{"events", options_.retention.events_ns},
+                                   {"steps", options_.retention.steps_ns}}) {
+      if (ns) spdlog::info("{} are deleted {} after they arrive", what, HumanDuration(*ns));
+    }
+    if (store_.max_bytes) spdlog::info("the store is kept below {}", HumanBytes(*store_.max_bytes));
     spdlog::info("storing in {}, listening on {}, metrics at http{}://{}/metrics",
                  store->folder().string(), listen_.ToString(), tls_.certificate.empty() ? "" : "s",
                  http_.ToString());

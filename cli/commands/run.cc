@@ -130,7 +130,9 @@ class RunCommand : public Command {
     if (target_.data.empty()) {
       const bool named = !target_.collector.empty();
       if (!named) target_.collector = kDefaultCollector;
-      const absl::Status status = TryCollector(target_);
+      const absl::StatusOr<JobScope> jobs = TryCollector(target_);
+      const absl::Status& status = jobs.status();
+      writable_ = jobs.value_or(JobScope());
       // Better now than when the job is over.
       if (!absl::IsDeadlineExceeded(status) && (named || !absl::IsUnavailable(status)))
         Warn(status);
@@ -147,12 +149,20 @@ class RunCommand : public Command {
     if (detail_ == "sampled") variables["STEPTRACE_SAMPLE"] = std::to_string(one_in_);
     variables["STEPTRACE_SOCKET"] = socket_.empty() ? "/dev/null" : socket_;
     variables["STEPTRACE_RUN"] = request_.run();
-    variables["STEPTRACE_DEFAULT_JOB"] = DefaultJobName(command_, variables, request_.start_ns());
+    variables["STEPTRACE_DEFAULT_JOB"] = (writable_.all() ? "" : writable_.prefixes[0]) +
+                                         DefaultJobName(command_, variables, request_.start_ns());
     if (stall_ns_ > 0) variables["STEPTRACE_STALL_NS"] = std::to_string(stall_ns_);
     if (!job_.empty()) variables["STEPTRACE_JOB"] = job_;
     if (!tags_.empty()) variables["STEPTRACE_TAGS"] = absl::StrJoin(tags_, "\n");
     const ProcessDescription own = IdentifyProcess(
         [&](const char* name) { return variables.contains(name) ? variables[name] : ""; }, "");
+    if (!writable_.Covers(own.job)) {
+      Tell(
+          "steptrace",
+          fmt::format(
+              "warning: the collector will refuse the job {}. Give it a --job that starts with {}.",
+              own.job, absl::StrJoin(writable_.prefixes, " or ")));
+    }
     request_.set_job(own.job);
     if (own.rank) request_.set_rank(*own.rank);
     *request_.mutable_tags() = own.details.tags();
@@ -185,8 +195,14 @@ class RunCommand : public Command {
                                                 "`steptrace agent --state {0}`. {0}.log says why.",
                                                 state)));
     }
-    for (const std::string& job : drained->jobs())
-      TellSummary(target_, job, drained->host(), request_.start_ns());
+    for (const std::string& job : drained->jobs()) {
+      if (const auto why = drained->refusals().find(job); why != drained->refusals().end()) {
+        Tell("steptrace", fmt::format("warning: the collector refused some or all of {}: {}.", job,
+                                      why->second));
+      } else {
+        TellSummary(target_, job, drained->host(), request_.start_ns());
+      }
+    }
     if (!drained->probed() && status == 0)
       Tell("steptrace",
            "Only its length was recorded: no process used PyTorch or the probe, or Python was "
@@ -202,6 +218,7 @@ class RunCommand : public Command {
   int64_t drain_ns_ = 20 * kSecond;
   fs::path home_;
   Target target_;
+  JobScope writable_;
 
   std::unique_ptr<OwnAgent> own_agent_;
   // Empty if there is no agent.

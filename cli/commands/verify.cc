@@ -61,8 +61,10 @@ class VerifyCommand : public Command {
     if (target_.data.empty())
       return absl::InvalidArgumentError("--salvage needs --data, with the collector stopped");
     spdlog::set_level(spdlog::level::off);
-    if (!absl::IsDataLoss(Store::Open(target_.data, {.read_only = true}).status()))
+    if (!absl::IsDataLoss(Store::Open(target_.data, {.read_only = true}).status())) {
+      Tell("", "The log is not damaged, so there is nothing to salvage.");
       return absl::OkStatus();
+    }
     ASSIGN_OR_RETURN(const std::filesystem::path copies, Store::Salvage(target_.data));
     Tell("warning", fmt::format("what followed the damage is lost. The damaged log is in {}",
                                 copies.string()));

@@ -43,7 +43,7 @@ absl::StatusOr<pb::DrainResponse> DrainAgent(const std::filesystem::path& socket
               &pb::Agent::Stub::Drain);
 }
 
-absl::Status TryCollector(const Target& target) {
+absl::StatusOr<JobScope> TryCollector(const Target& target) {
   ASSIGN_OR_RETURN(const auto connection, Connection::Open(target, Connection::kIngest));
   grpc::ClientContext context;
   context.set_deadline(DeadlineIn(1s));
@@ -54,8 +54,12 @@ absl::Status TryCollector(const Target& target) {
   const bool answered = stream->Read(&response);
   if (answered) context.TryCancel();
   const absl::Status status = FromGrpc(stream->Finish());
-  return answered || absl::IsResourceExhausted(status) ? absl::OkStatus()
-                                                       : connection->Explain(status);
+  if (!answered && !absl::IsResourceExhausted(status)) return connection->Explain(status);
+  JobScope jobs;
+  for (const auto& [key, value] : context.GetServerInitialMetadata()) {
+    if (key == "steptrace-job-prefix-bin") jobs.prefixes.emplace_back(value.data(), value.size());
+  }
+  return jobs;
 }
 
 }  // namespace steptrace

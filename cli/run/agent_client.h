@@ -18,7 +18,7 @@ absl::StatusOr<pb::DescribeResponse> DescribeAgent(const std::filesystem::path& 
 absl::StatusOr<pb::DrainResponse> DrainAgent(const std::filesystem::path& socket,
                                              const pb::DrainRequest& request);
 
-// Fails unless a collector answers within a second, and would let us write.
-absl::Status TryCollector(const Target& target);
+// The jobs that the collector lets us write. Fails unless it answers within a second.
+absl::StatusOr<JobScope> TryCollector(const Target& target);
 
 }  // namespace steptrace

@@ -47,9 +47,7 @@ absl::StatusOr<std::unique_ptr<OwnAgent>> OwnAgent::Start(const Children& childr
   agent->socket_ = sockets / fmt::format("run-{}.sock", run);
   for (int number = 0; agent->state_.empty(); ++number) {
     const fs::path folder =
-        home / fmt::format("{}-{:06x}-{}", HostName(),
-                           Hash(target.data.empty() ? target.collector : target.data) >> 40,
-                           number);
+        home / fmt::format("{}-{:06x}-{}", HostName(), Hash(target.Flag()) >> 40, number);
     absl::StatusOr<File> claim = ClaimFolder(folder);
     if (absl::IsAlreadyExists(claim.status())) continue;
     ASSIGN_OR_RETURN(agent->claim_, std::move(claim));

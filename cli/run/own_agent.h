@@ -17,8 +17,8 @@ absl::StatusOr<std::filesystem::path> StateHome();
 
 class OwnAgent {
  public:
-  // Its state is in the first folder under `home` that no other run has, among those for this host
-  // and target. So it also sends what an earlier run left there.
+  // Its state is in the first folder under `home` that no other run has, among those for this host,
+  // target and credentials. So it also sends what an earlier run left there.
   static absl::StatusOr<std::unique_ptr<OwnAgent>> Start(const Children& children,
                                                          const Target& target,
                                                          const std::filesystem::path& home,

@@ -29,7 +29,7 @@ TEST(Record, LeavesOutWhatIsUnknownAndKeepsTextAsText) {
       .Add("ok", true);
   EXPECT_EQ(record.Json(), R"({"name": "=a,\"b\"\u000a", "count": 3, "ok": true})");
   EXPECT_EQ(record.CsvHeading(), "name,count,share,ok\n");
-  EXPECT_EQ(record.CsvLine(), "\"'=a,\"\"b\"\"\n\",3,,true\n");
+  EXPECT_EQ(record.CsvLine(), "\"'=a,\"\"b\"\"\uFFFD\",3,,true\n");
 }
 
 TEST(Table, FitsItsWidthAndSaysWhatItLeftOut) {

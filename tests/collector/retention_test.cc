@@ -128,6 +128,17 @@ TEST(Retention, TheEventsAroundAnIncidentGoLastOnEveryRank) {
   EXPECT_THAT(numbers, ElementsAre(7, 8, 9, 10, 11, 12, 13));
 }
 
+TEST(Retention, ARankWhoseStepsHaveAllExpiredIsAbsentAndNotIdle) {
+  Rig rig;
+  rig.Apply(OneStep(1, 0, "job"));
+  rig.Apply(OneStep(1, 1, "job"));
+  for (const Tier tier : kTiers) Expire(rig, tier, rig.now_ns);
+  const Snapshot store = rig.store().Read();
+  const JobView view = Must(JobView::Open(store, "job", {}));
+  ASSERT_EQ(view.Captures().size(), 1);
+  EXPECT_EQ(view.Captures()[0]->rank, 1);
+}
+
 TEST(Retention, AJobThatIsDeletedAndImportedAgainAgesAfresh) {
   Rig rig;
   rig.Apply(OneStep(1, 0, "job"));

@@ -264,6 +264,7 @@ def test_mistakes_are_explained_without_repeating_a_secret(cluster):
         (("jobs", *address, "--tls-ca", short), "is not a list of certificates"),
         (("jobs", *address, "--token-file", public), "chmod o-rw"),
         (("jobs", *address, "--token-file", short), "16 to 1,024"),
+        (("jobs", *address, "--token-file", token("read")), "must be given in a file"),
         ((*collector, "--access", short), "line 1"),
         ((*collector, "--access", public), "chmod o-rw"),
         ((*collector, "--tls-cert", stranger.certificate, "--tls-key", short), "is not the key"),
@@ -271,6 +272,7 @@ def test_mistakes_are_explained_without_repeating_a_secret(cluster):
         stderr = run(*words, expect=1).stderr
         assert expected in stderr
         assert "secret-token" not in stderr
+    assert "secret-token" not in run("jobs", "--config", guarded.access, expect=2).stderr
 
 
 def test_data_state_and_sockets_are_private_whatever_the_umask(cluster):
@@ -287,3 +289,15 @@ def test_data_state_and_sockets_are_private_whatever_the_umask(cluster):
     paths = [path for pattern in patterns for path in cluster.folder.glob(pattern)]
     assert len(paths) >= 12
     assert [path for path in paths if stat.S_IMODE(path.stat().st_mode) & 0o077] == []
+
+
+def test_run_keeps_to_its_teams_names_and_says_when_it_is_refused(cluster):
+    guarded = Guarded(cluster)
+    train = (*guarded.where("vision-write"), "--", BUILD / "tests/train")
+    assert "vision/train-" in run("run", *train).stderr
+    refused = run("run", "--job", "nlp/a", *train).stderr
+    assert "will refuse the job nlp/a" in refused
+    assert "refused some or all of nlp/a" in refused
+    assert "is stored" not in refused
+    assert "refused a batch" in guarded.collector.text()
+    assert [job["steps"] for job in ask("jobs", *guarded.where("read"))] == [20]

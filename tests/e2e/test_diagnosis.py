@@ -1,8 +1,10 @@
 """The questions of the person on call, asked of simulated jobs and of real traces."""
 
+import json
+
 import pytest
 
-from tests.support.processes import SHARED, ask, run
+from tests.support.processes import SHARED, ask, faults, run
 
 
 @pytest.fixture
@@ -141,6 +143,10 @@ def test_a_hang_is_an_incident_and_comes_first_in_top(store):
     assert (incident["kind"], incident["rank"], incident["step"]) == ("stall", 5, 41)
     assert query("overview")["verdict"].startswith("It stalled.")
     assert query("goodput")["stall_ns"] == pytest.approx(120e9, rel=0.001)
+    later = store[1].parent / "clock"
+    later.write_text("7200")
+    long_after = run("goodput", "j", *store, "--format", "json", env=faults(clock=later))
+    assert json.loads(long_after.stdout) == query("goodput")
     assert [job["job"] for job in ask("top", *store)] == ["j"]
 
 

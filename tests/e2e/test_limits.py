@@ -44,10 +44,14 @@ def bomb(start, filler):
 REFUSED = {
     "spaces that inflate": (lambda: bomb(b"[" + EVENT % b"", b" "), "inflates more than"),
     "events that inflate": (lambda: bomb(b"[", EVENT % b"" + b","), "inflates more than"),
+    "events that fill memory": (
+        lambda: bomb(b"[", b"".join(EVENT % b',"id":%d' % n for n in range(99))),
+        "more memory",
+    ),
     "a name that inflates": (lambda: bomb(b'[{"ph":"X","name":"', b"a"), "inflates more than"),
     "a log that inflates": (lambda: bomb(b"step 1\n", b"a"), "inflates more than"),
-    "deep arrays": (lambda: b'{"a":' + b"[" * (80 * MIB), "not a trace"),
-    "deep objects": (lambda: b'{"a":' * (16 * MIB), "not a trace"),
+    "deep arrays": (lambda: b'{"a":' + b"[" * (80 * MIB), "before its first event"),
+    "deep objects": (lambda: b'{"a":' * (16 * MIB), "before its first event"),
     "endless members": (lambda: b"{" + b'"a":1,' * (8 * MIB), "more than 10000 members"),
     "endless damage": (lambda: b"[" + EVENT % b"" + b',{"ph":"X"}' * (3 * MIB), "damaged events"),
     "empty lines": (lambda: wire.field(1, XPLANE) + wire.field(1, b"\x1a\0" * (20 * MIB)), "2 GiB"),
@@ -200,7 +204,7 @@ def test_text_from_traces_stays_text(cluster):
     write(cluster.folder / "=job/\x1b[2J.bin", b"\xff\0")
     done = run("import", cluster.folder / "=job", *where)
     agent = cluster.agent(collector, "=job")
-    agent.wait_for(r"(?s)(: read .*){3}")
+    agent.wait_for(r"(?s)(: read .*){2}")
     texts = [done.stdout, done.stderr, agent.text(), collector.text(), collector.metrics()]
     reports = "steps kernels ops overview input memory placement incidents stragglers why goodput"
     for words in [

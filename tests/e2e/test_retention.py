@@ -7,9 +7,10 @@ import threading
 
 import pytest
 
+from tests.e2e.test_live import OBEDIENT, Program, python
 from tests.e2e.traces import trace, write
 from tests.support import rpc
-from tests.support.processes import ENVIRONMENT, ROOT, STEPTRACE, ask, eventually, run
+from tests.support.processes import ENVIRONMENT, ROOT, STEPTRACE, WITH_PROBE, ask, eventually, run
 
 VERSION_1 = ROOT / "tests/fixtures/version-1"
 
@@ -59,6 +60,21 @@ def test_steps_expire_by_their_arrival_and_the_job_goes_with_the_last(cluster):
     assert "does not come back" in again.stderr
     eventually(lambda: collector.ask("jobs") == [], "the job's end")
     assert "training_job" not in collector.metrics()
+
+
+def test_a_job_that_pauses_until_all_its_steps_expire_loses_no_later_ones(cluster):
+    collector = cluster.collector("--keep-steps", "5s")
+    cluster.node_agent(collector).wait_for("connected")
+    program = Program(*python(OBEDIENT), env=WITH_PROBE | {"STEPTRACE_JOB": "j"})
+    program.step(3)
+    eventually(
+        lambda: [job for job in collector.ask("jobs") if job["expired_steps"] == 3], "expiry"
+    )
+    program.step(2)
+    assert program.finish() == 0
+    eventually(lambda: [row["step"] for row in collector.ask("steps", "j")] == [4, 5], "the rest")
+    eventually(lambda: collector.ask("jobs") == [], "the job's end")
+    assert collector.ask("status")["batch_set_aside"] == 0
 
 
 def test_the_disk_cap_holds_and_takes_the_oldest_events_first(cluster):
@@ -137,6 +153,7 @@ def test_a_backup_of_a_busy_collector_restores_to_one_instant(cluster):
     assert run(*export, *copy).stdout == run(*export, *where).stdout
     assert "is not empty" in run("restore", backup, *copy, expect=1).stderr
 
+    assert "not a backup" in run("backup", collector.log, *where, expect=1).stderr
     sound = backup.read_bytes()
     middle = len(sound) // 2
     for damaged, words in [

@@ -184,6 +184,6 @@ def test_verify_finds_a_flipped_bit_in_a_file_of_the_store(tmp_path, pattern):
     data[len(data) // 2] ^= 1
     file.write_bytes(data)
     done = run("verify", "--data", tmp_path, expect=1)
-    assert re.search("checksum|CRC", done.stdout + done.stderr)
+    assert "Corruption" in done.stdout + done.stderr
     run("backup", tmp_path / "backup", "--data", tmp_path, expect=1)
     assert not list(tmp_path.glob("backup*"))
