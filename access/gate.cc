@@ -7,6 +7,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "access/local_user.h"
 #include "access/secrets.h"
@@ -58,8 +59,7 @@ absl::StatusOr<std::unique_ptr<Gate>> Gate::Make(GateOptions options) {
 }
 
 absl::Status Gate::AddLine(const std::string& line, Grants& grants) {
-  std::vector<std::string> words =
-      absl::StrSplit(line, absl::ByAnyChar(" \t\r"), absl::SkipEmpty());
+  std::vector<std::string> words = absl::StrSplit(line, absl::ByAnyChar(" \t"), absl::SkipEmpty());
   words.erase(std::ranges::find(words, '#', [](const std::string& word) { return word[0]; }),
               words.end());
   if (words.empty()) return absl::OkStatus();
@@ -94,7 +94,8 @@ absl::Status Gate::Reload() const {
   grants_.clear();
   absl::Status status = text.status();
   int number = 0;
-  const std::vector<std::string> lines = absl::StrSplit(text.value_or(""), '\n');
+  const std::vector<std::string> lines = absl::StrSplit(
+      absl::StrReplaceAll(text.value_or(""), {{"\r\n", "\n"}}), absl::ByAnyChar("\r\n"));
   for (const std::string& line : lines) {
     status.Update(Within(fmt::format("{}, line {}", options_->access_file.string(), ++number),
                          AddLine(line, grants_)));

@@ -15,6 +15,8 @@ namespace {
 
 // A run closes with the step that takes it past this many totals and collectives.
 constexpr size_t kEntriesPerRun = 32768;
+// A year. It keeps sums over many steps far from overflowing.
+constexpr int64_t kLongest = kSecond * 3600 * 24 * 365;
 
 // Describes each step's collectives.
 class CollectiveWriter {
@@ -99,8 +101,6 @@ class CollectiveWriter {
 bool InRange(int64_t value, int64_t low, int64_t high) { return low <= value && value <= high; }
 
 bool CanBeTrue(const pb::Step& step) {
-  // A year. It keeps sums over many steps far from overflowing.
-  constexpr int64_t kLongest = kSecond * 3600 * 24 * 365;
   const int64_t duration = step.duration_ns();
   bool ok = InRange(step.start_ns(), -kTimeLimit, kTimeLimit) && InRange(duration, 0, kLongest) &&
             InRange(step.number(), -kTimeLimit, kTimeLimit) &&
@@ -189,8 +189,14 @@ absl::StatusOr<pb::StepDetails> OpenDetails(const pb::StepRun& run) {
     ok = ok && chunk < static_cast<uint32_t>(run.chunks_size());
   }
   const int names = details.name_shapes_size();
+  const auto has_sound_times = [](const pb::Collective& call) {
+    return InRange(call.start_delta_ns(), -kLongest, kLongest) &&
+           InRange(call.duration_ns(), 0, kLongest) &&
+           InRange(call.hidden_ns(), 0, call.duration_ns());
+  };
   const auto is_sound = [&](const pb::StepDetails::OfStep& step) {
-    return IsSound(step.totals(), names) && IsSound(step.host_totals(), names) &&
+    return std::all_of(step.collectives().begin(), step.collectives().end(), has_sound_times) &&
+           IsSound(step.totals(), names) && IsSound(step.host_totals(), names) &&
            IsSound(step.unlaunched_totals(), names);
   };
   ok = ok && is_sound(details.outside_steps()) &&

@@ -88,7 +88,7 @@ def test_promql_and_the_cli_agree_with_the_traces(cluster):
 
 
 def test_every_metric_is_clean_and_documented(cluster):
-    collector = cluster.collector()
+    collector = cluster.collector("--max-disk", "1GB")
     cluster.agent(collector, "idle").wait_for("connected")
     run("simulate", "--steps", 2, "--job", 'odd "name" \\ é', "--collector", collector.address)
     log = write(cluster.folder / "a.log", b"loss = 0.5, step = 1\n")

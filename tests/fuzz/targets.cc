@@ -12,6 +12,7 @@
 #include "agent/simulation/simulator.h"
 #include "cli/units.h"
 #include "collector/applier.h"
+#include "google/protobuf/text_format.h"
 #include "query/answers.h"
 #include "storage/backup.h"
 #include "tests/support/traces.h"
@@ -221,9 +222,7 @@ void AskEverything(const Snapshot& store, const std::string& job) {
 }
 
 // What an agent sends goes into a real store, is asked about, and expires.
-void StoreRecords(std::string_view input) {
-  pb::UploadRequest request;
-  if (!ParseBounded(input, 1000, request)) return;
+void StoreRequest(pb::UploadRequest request) {
   request.mutable_heartbeat()->set_agent("agent");
   for (pb::Batch& batch : *request.mutable_batches()) {
     batch.set_job("job");
@@ -244,6 +243,10 @@ void StoreRecords(std::string_view input) {
   }
 }
 
+void StoreRecords(std::string_view input) {
+  if (pb::UploadRequest request; ParseBounded(input, 1000, request)) StoreRequest(request);
+}
+
 std::vector<std::string> RecordSeeds() {
   pb::UploadRequest traced;
   *traced.add_batches() = Unsealed(Encoded(SmallKineto()).batches.at(0));
@@ -260,6 +263,77 @@ std::vector<std::string> RecordSeeds() {
   }
   *simulated.mutable_heartbeat() = simulator.LastHeartbeat().value();
   return {traced.SerializeAsString(), simulated.SerializeAsString()};
+}
+
+// Sets every `stride`th number in the fields that have this place among all that are met.
+void SetNumbers(google::protobuf::Message& message, uint8_t wanted, int64_t value, uint8_t stride,
+                std::vector<const void*>& met, int& count) {
+  using Field = google::protobuf::FieldDescriptor;
+  const google::protobuf::Reflection& fields = *message.GetReflection();
+  for (int number = 0; number < message.GetDescriptor()->field_count(); ++number) {
+    const Field* const field = message.GetDescriptor()->field(number);
+    const int size = field->is_repeated() ? fields.FieldSize(message, field) : 1;
+    if (field->message_type() != nullptr) {
+      for (int at = 0; at < size && (field->is_repeated() || fields.HasField(message, field));
+           ++at) {
+        SetNumbers(field->is_repeated() ? *fields.MutableRepeatedMessage(&message, field, at)
+                                        : *fields.MutableMessage(&message, field),
+                   wanted, value, stride, met, count);
+      }
+      continue;
+    }
+    if (std::ranges::find(met, field) == met.end()) met.push_back(field);
+    if (wanted >= met.size() || met[wanted] != field) continue;
+    std::string text = std::to_string(value);
+    if (field->cpp_type() == Field::CPPTYPE_BOOL) text = value % 2 == 0 ? "false" : "true";
+    if (field->cpp_type() == Field::CPPTYPE_DOUBLE && value < -1)
+      text = value % 2 == 0 ? "nan" : "1e308";
+    for (int at = 0; at < size; ++at) {
+      if (count++ % stride != 0 ||
+          !google::protobuf::TextFormat::ParseFieldValueFromString(text, field, &message) ||
+          !field->is_repeated())
+        continue;
+      fields.SwapElements(&message, field, at, size);
+      fields.RemoveLast(&message, field);
+    }
+  }
+}
+
+// Changed bytes seldom give a message that parses and holds extreme numbers. So here each three
+// bytes of the input choose a field of a sound request, a value for it, and how many of them get
+// that.
+void StoreFigures(std::string_view input) {
+  static const std::vector<std::string> seeds = RecordSeeds();
+  static constexpr auto kValues = std::to_array<int64_t>(
+      {0, 1, -1, 2, 7, 1000, INT32_MAX, INT32_MIN, UINT32_MAX, int64_t{1} << 39, int64_t{1} << 54,
+       kTimeLimit, -kTimeLimit, INT64_MAX, INT64_MIN});
+  ByteReader in(input.substr(0, 40));
+  pb::UploadRequest request;
+  request.ParseFromString(seeds[in.Byte() % seeds.size()]);
+  while (in.left() >= 3) {
+    const uint8_t field = in.Byte();
+    const int64_t value = kValues[in.Byte() % kValues.size()];
+    const uint8_t stride = 1 + in.Byte() % 30;
+    std::vector<const void*> met;
+    int count = 0;
+    SetNumbers(request, field, value, stride, met, count);
+    for (pb::Batch& batch : *request.mutable_batches()) {
+      for (pb::StepRun& run : *batch.mutable_step_runs()) {
+        pb::StepDetails details;
+        if (!details.ParseFromString(run.details())) continue;
+        SetNumbers(details, field, value, stride, met, count);
+        run.set_details(details.SerializeAsString());
+      }
+    }
+  }
+  StoreRequest(request);
+}
+
+std::vector<std::string> FigureSeeds() {
+  std::vector<std::string> seeds;
+  for (char field = 0; field >= 0 && field < 125; field += 5)
+    seeds.push_back({1, field, 13, 0, static_cast<char>(field + 2), 12, 1});
+  return seeds;
 }
 
 // An input is a sized Progress, and then a ring's events. One of type zero is a flush.
@@ -377,6 +451,7 @@ std::span<const FuzzTarget> FuzzTargets() {
       {"log", ReadLog, LogSeeds},
       {"block", DecodeBlocks, BlockSeeds},
       {"records", StoreRecords, RecordSeeds},
+      {"figures", StoreFigures, FigureSeeds},
       {"live", FollowProcess, LiveSeeds},
       {"settings", ReadSettings, SettingSeeds},
   });
