@@ -38,7 +38,7 @@ std::string Digest(bool of_certificate, std::string_view credential) {
 
 // A browser can give it only as a password.
 std::string TokenOf(const std::string& authorization) {
-  const std::string value = authorization.substr(authorization.rfind(' ') + 1);
+  std::string value = authorization.substr(authorization.rfind(' ') + 1);
   if (absl::StartsWithIgnoreCase(authorization, "Bearer ")) return value;
   std::string login;
   if (!absl::StartsWithIgnoreCase(authorization, "Basic ") || !absl::Base64Unescape(value, &login))

@@ -11,7 +11,7 @@ namespace {
 
 using Metadata = grpc::AuthMetadataProcessor::InputMetadata;
 
-std::string TextOf(grpc::string_ref text) { return {text.data(), text.size()}; }
+std::string TextOf(const grpc::string_ref& text) { return {text.data(), text.size()}; }
 
 std::string Find(const Metadata& metadata, const char* key) {
   const auto found = metadata.find(key);

@@ -149,11 +149,10 @@ absl::Status AnswerExport(const Snapshot& store, const pb::ExportRequest& reques
   ASSIGN_OR_RETURN(const JobView view, JobView::Open(store, request.job(), request.filter()));
   ASSIGN_OR_RETURN(Selections selections, Select(view, request.align()));
   if (selections.empty()) {
-    return Error(
-        Code::kNotFound, "{} has no traced step{}", request.job(),
-        view.filtered()
-            ? " that matches. Steps have no events if they have expired, or were not sampled"
-            : ", and logs have no events to export");
+    return Error(Code::kNotFound, "{} has no traced step{}", request.job(),
+                 view.filtered() ? " that matches. Of a job that was sampled or has partly "
+                                   "expired, only some steps have events"
+                                 : ", and logs have no events to export");
   }
   ASSIGN_OR_RETURN(std::vector<ExportPart> parts, DivideIntoParts(view, selections));
   if (request.align()) RETURN_IF_ERROR(Align(selections, parts));

@@ -32,6 +32,7 @@ absl::StatusOr<RankSteps> ReadRankSteps(const JobView& view, size_t most_rows) {
   // A profiler's few steps may lie far apart, so they are spread by what there is.
   std::vector<int64_t> numbers;
   ASSIGN_OR_RETURN(const std::vector<StepRef> refs, LowestRanks(view, 2).Select());
+  numbers.reserve(refs.size());
   for (const StepRef& step : refs) numbers.push_back(step.number - step.capture->step_offset);
   std::ranges::sort(numbers);
   numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());

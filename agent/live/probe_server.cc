@@ -169,7 +169,7 @@ std::string ProbeServer::TakeRefusal(const std::string& job) {
 void ProbeServer::NoteRefusal(const std::string& job, uint64_t capture_id, std::string why) {
   const std::lock_guard lock(mutex_);
   if (refusals_.size() >= kMostClients) refusals_.erase(refusals_.begin());
-  refusals_.try_emplace(job, std::move(why));
+  if (!refusals_.contains(job)) refusals_[job] = std::move(why);
   for (const Client& client : clients_) {
     if (client.process && client.process->capture().id() == capture_id)
       client.process->capture().StartAfresh();

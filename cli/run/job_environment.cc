@@ -93,7 +93,7 @@ absl::Status AddHooks(bool with_cupti, Variables& variables) {
     const fs::path python = prefix / "lib/steptrace";
     if (!fs::exists(python / "sitecustomize.py", ignored)) continue;
     std::string& path = variables["PYTHONPATH"];
-    path = python.string() + (path.empty() ? "" : ":" + path);
+    path = fmt::format("{}{}{}", python.string(), path.empty() ? "" : ":", path);
     const std::string probe = prefix / "lib/libsteptrace.so";
     if (!HasNcclPlugin(variables)) variables["NCCL_PROFILER_PLUGIN"] = probe;
     if (with_cupti) {

@@ -1,6 +1,7 @@
 """The questions of the person on call, asked of simulated jobs and of real traces."""
 
 import json
+import time
 
 import pytest
 
@@ -138,11 +139,13 @@ def test_a_restart_costs_goodput(store):
 
 
 def test_a_hang_is_an_incident_and_comes_first_in_top(store):
+    start = time.monotonic_ns()
     query = simulate(store, "--fault", "hang", "--fault-rank", 5)
     (incident,) = query("incidents")
     assert (incident["kind"], incident["rank"], incident["step"]) == ("stall", 5, 41)
     assert query("overview")["verdict"].startswith("It stalled.")
-    assert query("goodput")["stall_ns"] == pytest.approx(120e9, rel=0.001)
+    # It began two minutes before the simulation did.
+    assert 120e9 <= query("goodput")["stall_ns"] <= 120e9 + time.monotonic_ns() - start
     later = store[1].parent / "clock"
     later.write_text("7200")
     long_after = run("goodput", "j", *store, "--format", "json", env=faults(clock=later))

@@ -92,19 +92,19 @@ std::vector<std::string> JsonSeeds() {
   return {
       SmallKineto(),
       Gzip(SmallKineto()),
-      R"([{"ph":"B","name":"ALLREDUCE","ts":1,"pid":1,"tid":1},{"ph":"E","ts":5.5,"pid":1,"tid":1},)"
-      R"({"ph":"b","id":1,"cat":"c","name":"n","ts":2},{"ph":"e","id":1,"cat":"c","name":"n","ts":3})",
-      R"({"traceEvents":[{"ph":"M","name":"process_name","pid":1,"args":{"name":"/gpu:0/stream:7 Compute"}},)"
-      R"({"ph":"X","cat":"Op","name":"MatMul","pid":1,"tid":0,"ts":9,"dur":4,"args":{"name":"_SOURCE","op":"MatMul"}},)"
-      R"({"ph":"N","cat":"Tensor","name":"t","id":1,"pid":2,"tid":0,"ts":9},)"
-      R"({"ph":"C","cat":"Memory","name":"GPU_0_bfc","pid":0,"tid":0,"ts":9,"args":{"GPU_0_bfc":256}}]})",
-      R"({"traceEvents":[{"ph":"M","name":"process_name","pid":1,"args":{"name":"/device:GPU:0"}},)"
-      R"({"ph":"M","name":"thread_name","pid":1,"tid":2,"args":{"name":"Stream #2"}},)"
-      R"({"ph":"M","name":"process_name","pid":7,"args":{"name":"/host:CPU"}},)"
-      R"({"ph":"X","name":"train","pid":7,"tid":2,"ts":1,"dur":40,"args":{"step_num":"3"}},)"
-      R"({"ph":"X","name":"fusion","pid":1,"tid":2,"ts":9,"dur":4,"args":{"hlo_op":"f"}},{}]})",
-      R"([{"group":"g","data":[{"label":"l","data":[{"timeRange":["2020-01-01T00:00:00.1Z",)"
-      R"("2020-01-01T00:00:01Z"],"val":"v"},{"timeRange":[1,2]}]}]}])",
+      R"([{"ph":"B","name":"ALLREDUCE","ts":1,"pid":1,"tid":1},{"ph":"E","ts":5.5,"pid":1,"tid":1},
+          {"ph":"b","id":1,"cat":"c","name":"n","ts":2},{"ph":"e","id":1,"cat":"c","name":"n","ts":3})",
+      R"({"traceEvents":[{"ph":"M","name":"process_name","pid":1,"args":{"name":"/gpu:0/stream:7 Compute"}},
+          {"ph":"X","cat":"Op","name":"MatMul","pid":1,"tid":0,"ts":9,"dur":4,"args":{"name":"_SOURCE","op":"MatMul"}},
+          {"ph":"N","cat":"Tensor","name":"t","id":1,"pid":2,"tid":0,"ts":9},
+          {"ph":"C","cat":"Memory","name":"GPU_0_bfc","pid":0,"tid":0,"ts":9,"args":{"GPU_0_bfc":256}}]})",
+      R"({"traceEvents":[{"ph":"M","name":"process_name","pid":1,"args":{"name":"/device:GPU:0"}},
+          {"ph":"M","name":"thread_name","pid":1,"tid":2,"args":{"name":"Stream #2"}},
+          {"ph":"M","name":"process_name","pid":7,"args":{"name":"/host:CPU"}},
+          {"ph":"X","name":"train","pid":7,"tid":2,"ts":1,"dur":40,"args":{"step_num":"3"}},
+          {"ph":"X","name":"fusion","pid":1,"tid":2,"ts":9,"dur":4,"args":{"hlo_op":"f"}},{}]})",
+      R"([{"group":"g","data":[{"label":"l","data":[{"timeRange":["2020-01-01T00:00:00.1Z",
+          "2020-01-01T00:00:01Z"],"val":"v"},{"timeRange":[1,2]}]}]}])",
       Fixture("version-1/export.json")};
 }
 
