@@ -1,6 +1,7 @@
 """A DDP job that knows nothing of steptrace. Each rank writes its own clock and loss to a file."""
 
 import argparse
+import gc
 import json
 import os
 import time
@@ -55,4 +56,8 @@ for step, (x, y) in enumerate(loader, 1):
     clock.append(time.perf_counter_ns())
 
 (flags.out / f"{rank}.json").write_text(json.dumps({"clock": clock, "loss": total.item().hex()}))
+# With the model gone, the next call joins gloo's threads. Otherwise one of them can abort the
+# process, by freeing a tensor while Python shuts down.
+del model
+gc.collect()
 dist.destroy_process_group()

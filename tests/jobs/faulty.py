@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import os
 import time
 from pathlib import Path
@@ -59,4 +60,8 @@ with profiler if flags.profile else contextlib.nullcontext():
         optimizer.step()
         if flags.profile:
             profiler.step()
+# With the model gone, the next call joins gloo's threads. Otherwise one of them can abort the
+# process, by freeing a tensor while Python shuts down.
+del model
+gc.collect()
 dist.destroy_process_group()

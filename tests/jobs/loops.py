@@ -4,6 +4,7 @@ import contextlib
 import copy
 import gc
 import json
+import os
 import pickle
 import sys
 import time
@@ -212,7 +213,10 @@ def compiled():
 
     losses.append(reduced(x))
     print(json.dumps({"graphs": graphs, "losses": [loss.item() for loss in losses]}))
-    dist.destroy_process_group()
+    # The compiler holds the group, so its threads cannot be joined. One of them can abort the
+    # process, by freeing a tensor while Python shuts down.
+    sys.stdout.flush()
+    os._exit(0)
 
 
 def compiled_spans():
