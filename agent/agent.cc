@@ -37,11 +37,7 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(AgentOptions options,
   }
   options.state = (std::filesystem::absolute(options.state) / "").lexically_normal().parent_path();
   const std::filesystem::path state = options.state;
-  // Before claiming it, so that a folder that is not ours is left untouched.
-  if (absl::Status format = CheckFormat(state, "agent", kStateVersion);
-      absl::IsFailedPrecondition(format))
-    return format;
-  ASSIGN_OR_RETURN(File claim, ClaimFolder(state));
+  ASSIGN_OR_RETURN(File claim, ClaimFolder(state, "agent", kStateVersion));
   RETURN_IF_ERROR(EnsureFormat(state, "agent", kStateVersion));
   std::unique_ptr<Agent> agent(new Agent(std::move(options), std::move(claim)));
   ASSIGN_OR_RETURN(agent->ledger_, Ledger::Open(state / "ledger"));

@@ -66,7 +66,13 @@ absl::StatusOr<Source> ReadConfig(const std::string& path, std::span<const Decla
   std::istringstream stream{std::string(WithoutByteOrderMark(text))};
   Source general;
   Source specific;
-  for (const CLI::ConfigItem& item : CLI::ConfigTOML().from_config(stream)) {
+  std::vector<CLI::ConfigItem> items;
+  try {
+    items = CLI::ConfigTOML().from_config(stream);
+  } catch (const std::exception& error) {
+    return Error(Code::kInvalidArgument, "{} is not TOML: {}", path, error.what());
+  }
+  for (const CLI::ConfigItem& item : items) {
     // These mark where sections open and close.
     if (item.name == "++" || item.name == "--") continue;
     std::string name = "--" + item.name;

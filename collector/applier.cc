@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "trace/erase_if.h"
 #include "trace/status.h"
 #include "trace/text.h"
 
@@ -12,13 +13,6 @@ constexpr int64_t kIdleNs = 900 * kSecond;
 constexpr int64_t kAgentForgottenNs = kSecond * 3600 * 24 * 7;
 // Of blocks, runs and arrivals. Uploads wait while these expire.
 constexpr int kExpiredAtOnce = 2048;
-
-pb::Receipt Invalid(std::string message) {
-  pb::Receipt receipt;
-  receipt.set_outcome(pb::Receipt::OUTCOME_INVALID);
-  receipt.set_message(std::move(message));
-  return receipt;
-}
 
 }  // namespace
 
@@ -63,16 +57,19 @@ absl::StatusOr<pb::Receipt> Applier::StageBatch(const pb::Batch& batch, int64_t 
                                                 const Snapshot& store, Changes& changes,
                                                 News& news) {
   if (const absl::Status status = CheckBatch(batch, limits_); !status.ok())
-    return Invalid(Message(status));
+    return MakeReceipt(pb::Receipt::OUTCOME_INVALID, Message(status));
   ASSIGN_OR_RETURN(const bool has_room, HasRoomFor(batch.job(), store));
   if (!has_room) {
-    return Invalid(fmt::format(
-        "the store has its limit of {} jobs. Delete some, or raise --max-jobs", limits_.jobs));
+    return MakeReceipt(
+        pb::Receipt::OUTCOME_INVALID,
+        fmt::format("the store has its limit of {} jobs. Delete some, or raise --max-jobs",
+                    limits_.jobs));
   }
   const absl::StatusOr<JobWriter*> writer = Writer(batch.job(), store, arrival_ns);
   // One job's damage must not hold up the others.
   if (absl::IsDataLoss(writer.status()))
-    return Invalid(ValidUtf8("the job is damaged in the store: " + Message(writer.status())));
+    return MakeReceipt(pb::Receipt::OUTCOME_INVALID,
+                       ValidUtf8("the job is damaged in the store: " + Message(writer.status())));
   RETURN_IF_ERROR(writer.status());
   news.try_emplace(batch.job());
   return (*writer)->Add(batch, arrival_ns, store, changes);
@@ -234,13 +231,8 @@ absl::Status Applier::Delete(const std::string& job) {
   changes.DeleteJob(job);
   ASSIGN_OR_RETURN(std::vector<pb::Heartbeat> agents, store_.Read().Heartbeats());
   for (pb::Heartbeat& agent : agents) {
-    auto& ranks = *agent.mutable_ranks();
-    const auto end = std::remove_if(ranks.begin(), ranks.end(), [&](const pb::RankHeartbeat& rank) {
-      return rank.job() == job;
-    });
-    if (end == ranks.end()) continue;
-    ranks.erase(end, ranks.end());
-    changes.PutHeartbeat(agent);
+    const auto is_its_own = [&](const pb::RankHeartbeat& rank) { return rank.job() == job; };
+    if (EraseIf(*agent.mutable_ranks(), is_its_own) > 0) changes.PutHeartbeat(agent);
   }
   RETURN_IF_ERROR(CommitOrForget(absl::OkStatus(), changes));
   Forget(job);

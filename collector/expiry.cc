@@ -2,6 +2,7 @@
 
 #include "analysis/health.h"
 #include "analysis/rollup.h"
+#include "trace/erase_if.h"
 #include "trace/status.h"
 
 namespace steptrace {
@@ -130,12 +131,9 @@ absl::StatusOr<bool> Expiry::Finish(int64_t now_ns) {
   for (const int64_t number : numbers_) {
     RETURN_IF_ERROR(
         store_.ForEachJobStep(job_.name(), number, number, [&](int64_t, pb::JobStep& step) {
-          auto& rows = *step.mutable_rows();
-          rows.erase(std::remove_if(rows.begin(), rows.end(),
-                                    [this](const pb::JobStep::Row& row) {
-                                      return runs_.contains({row.capture_id(), row.run_index()});
-                                    }),
-                     rows.end());
+          EraseIf(*step.mutable_rows(), [this](const pb::JobStep::Row& row) {
+            return runs_.contains({row.capture_id(), row.run_index()});
+          });
           changes_.ReplaceRows(job_.name(), number, step);
           return absl::OkStatus();
         }));

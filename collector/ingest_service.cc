@@ -11,6 +11,7 @@
 
 #include "access/rpc_gate.h"
 #include "trace/bounded_parse.h"
+#include "trace/erase_if.h"
 #include "trace/rpc_status.h"
 #include "trace/text.h"
 
@@ -43,11 +44,8 @@ Refusals KeepTo(const JobScope& jobs, pb::UploadRequest& request) {
   // So that it cannot take the place of another team's.
   pb::Heartbeat& heartbeat = *request.mutable_heartbeat();
   heartbeat.set_agent(jobs.prefixes[0] + heartbeat.agent());
-  auto& ranks = *heartbeat.mutable_ranks();
-  ranks.erase(
-      std::remove_if(ranks.begin(), ranks.end(),
-                     [&](const pb::RankHeartbeat& rank) { return !jobs.Covers(rank.job()); }),
-      ranks.end());
+  EraseIf(*heartbeat.mutable_ranks(),
+          [&](const pb::RankHeartbeat& rank) { return !jobs.Covers(rank.job()); });
   return refusals;
 }
 

@@ -15,13 +15,6 @@ namespace {
 
 constexpr uint32_t kNoIndex = std::numeric_limits<uint32_t>::max();
 
-pb::Receipt MakeReceipt(pb::Receipt::Outcome outcome, std::string message = "") {
-  pb::Receipt receipt;
-  receipt.set_outcome(outcome);
-  receipt.set_message(std::move(message));
-  return receipt;
-}
-
 pb::Receipt DuplicateReceipt(const pb::Batch& batch, const pb::CaptureState& state) {
   const pb::Capture& sent = batch.capture();
   const pb::Capture& stored = state.capture();
@@ -82,6 +75,13 @@ void NoteSteps(const pb::StepRun& run, bool is_new, pb::CaptureState& state) {
 }
 
 }  // namespace
+
+pb::Receipt MakeReceipt(pb::Receipt::Outcome outcome, std::string message) {
+  pb::Receipt receipt;
+  receipt.set_outcome(outcome);
+  receipt.set_message(std::move(message));
+  return receipt;
+}
 
 absl::StatusOr<std::unique_ptr<JobWriter>> JobWriter::Load(const Snapshot& store, std::string job,
                                                            const Limits& limits) {

@@ -20,6 +20,8 @@
 
 namespace steptrace {
 
+pb::Receipt MakeReceipt(pb::Receipt::Outcome outcome, std::string message = "");
+
 // What some batches added to a job. It points into those batches, and into the job's writer.
 struct JobNews {
   struct Run {

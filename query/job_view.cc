@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "analysis/rollup.h"
+#include "trace/erase_if.h"
 #include "trace/status.h"
 #include "trace/text.h"
 
@@ -142,12 +143,8 @@ bool JobView::PassesDevice(int32_t device) const {
 }
 
 void JobView::DropOtherDevices(pb::Step& step) const {
-  auto& devices = *step.mutable_devices();
-  devices.erase(std::remove_if(devices.begin(), devices.end(),
-                               [this](const pb::DeviceFigures& device) {
-                                 return !PassesDevice(DeviceOf(device));
-                               }),
-                devices.end());
+  EraseIf(*step.mutable_devices(),
+          [this](const pb::DeviceFigures& device) { return !PassesDevice(DeviceOf(device)); });
 }
 
 // The records of each job and step hold all ranks, so for a few ranks their own runs are less to

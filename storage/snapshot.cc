@@ -1,6 +1,7 @@
 #include "storage/snapshot.h"
 
 #include "storage/database.h"
+#include "trace/erase_if.h"
 #include "trace/status.h"
 
 namespace steptrace {
@@ -110,10 +111,8 @@ absl::StatusOr<pb::JobState> Snapshot::Job(std::string_view job) const {
 absl::StatusOr<std::vector<pb::Heartbeat>> Snapshot::Heartbeats() const {
   ASSIGN_OR_RETURN(auto agents, All<pb::Heartbeat>(Key(KeyKind::kHeartbeat)));
   for (pb::Heartbeat& agent : agents) {
-    auto& ranks = *agent.mutable_ranks();
-    ranks.erase(std::remove_if(ranks.begin(), ranks.end(),
-                               [this](const pb::RankHeartbeat& rank) { return !Sees(rank.job()); }),
-                ranks.end());
+    EraseIf(*agent.mutable_ranks(),
+            [this](const pb::RankHeartbeat& rank) { return !Sees(rank.job()); });
   }
   std::erase_if(agents, [this](const pb::Heartbeat& agent) {
     return agent.ranks().empty() && !Sees(agent.agent());

@@ -23,8 +23,8 @@ Store::Store(fs::path folder, const StoreOptions& options)
 absl::StatusOr<std::unique_ptr<Store>> Store::Open(const fs::path& folder,
                                                    const StoreOptions& options) {
   std::unique_ptr<Store> store(new Store(fs::absolute(folder).lexically_normal(), options));
-  const absl::Status format = CheckFormat(folder, "store", kStoreVersion);
   if (options.read_only) {
+    const absl::Status format = CheckFormat(folder, "store", kStoreVersion);
     if (absl::IsNotFound(format)) {
       return Error(Code::kNotFound,
                    "there is no store in {}. Make one with `steptrace import PATH --data {}`",
@@ -37,9 +37,7 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(const fs::path& folder,
     RETURN_IF_ERROR(status);
     return store;
   }
-  // Before claiming it, so that a folder that is not ours is left untouched.
-  if (absl::IsFailedPrecondition(format)) return format;
-  ASSIGN_OR_RETURN(store->claim_, ClaimFolder(folder));
+  ASSIGN_OR_RETURN(store->claim_, ClaimFolder(folder, "store", kStoreVersion));
   RETURN_IF_ERROR(EnsureFormat(folder, "store", kStoreVersion));
   // Opening for writing itself writes, so near a full disk it opens for reading, for now.
   std::error_code ignored;

@@ -141,6 +141,12 @@ absl::Status CheckFormat(const fs::path& folder, std::string_view kind, int vers
                kind, version);
 }
 
+absl::StatusOr<File> ClaimFolder(const fs::path& folder, std::string_view kind, int version) {
+  if (absl::Status format = CheckFormat(folder, kind, version); absl::IsFailedPrecondition(format))
+    return format;
+  return ClaimFolder(folder);
+}
+
 absl::Status EnsureFormat(const fs::path& folder, std::string_view kind, int version) {
   const absl::Status status = CheckFormat(folder, kind, version);
   return absl::IsNotFound(status) ? ReplaceFile(folder / "FORMAT", FormatLine(kind, version))

@@ -65,6 +65,10 @@ absl::StatusOr<File> ClaimFolder(const std::filesystem::path& folder);
 // there is no such file.
 absl::Status CheckFormat(const std::filesystem::path& folder, std::string_view kind, int version);
 
+// As ClaimFolder, but one that is marked with another format is left untouched.
+absl::StatusOr<File> ClaimFolder(const std::filesystem::path& folder, std::string_view kind,
+                                 int version);
+
 // As CheckFormat, but writes the file if there is none.
 absl::Status EnsureFormat(const std::filesystem::path& folder, std::string_view kind, int version);
 

@@ -84,10 +84,7 @@ class RunCommand : public Command {
     request_.set_run(
         fmt::format("{:016x}", Hash(fmt::format("{} {}", getpid(), request_.start_ns()))));
     if (!target_.data.empty()) {
-      if (absl::Status format = CheckFormat(target_.data, "store", kStoreVersion);
-          absl::IsFailedPrecondition(format))
-        return format;
-      if (absl::Status claim = ClaimFolder(target_.data).status();
+      if (absl::Status claim = ClaimFolder(target_.data, "store", kStoreVersion).status();
           !claim.ok() && !absl::IsAlreadyExists(claim))
         return claim;
       target_.data = fs::canonical(target_.data);

@@ -10,6 +10,7 @@
 #include "agent/live/live_capture.h"
 #include "agent/logs/log_rules.h"
 #include "agent/simulation/simulator.h"
+#include "cli/flags.h"
 #include "cli/units.h"
 #include "collector/applier.h"
 #include "google/protobuf/text_format.h"
@@ -406,6 +407,22 @@ std::vector<std::string> LiveSeeds() {
   return {std::string(2, '\0') + events, std::string(forged.bytes()) + '\0' + events};
 }
 
+// It has a flag of each kind, and does nothing.
+class Idle : public Command {
+ public:
+  Flags Declare() override {
+    return {Switch("--tls", "", tls_),
+            {"--watch", "DIR", "", Onto(folders_), Flag::kRepeated},
+            {"--spool-cap", "SIZE", "", Into(cap_, ParseBytes)}};
+  }
+  absl::Status Run() override { return absl::OkStatus(); }
+
+ private:
+  bool tls_ = false;
+  std::vector<std::string> folders_;
+  uint64_t cap_ = 0;
+};
+
 // The first byte chooses the reader.
 void ReadSettings(std::string_view input) {
   if (input.empty()) return;
@@ -420,6 +437,11 @@ void ReadSettings(std::string_view input) {
     std::string_view rest = text;
     for (pb::Batch batch; Unframe(rest, batch);) continue;
     HasFewParts(text, 100, *pb::UploadRequest::descriptor());
+  } else if (input[0] == 'c') {
+    std::vector<CommandEntry> commands;
+    commands.push_back({"agent", "", std::make_unique<Idle>()});
+    const auto words = std::to_array({"steptrace", "agent", "--config", file.path().c_str()});
+    RunCommandLine(commands, words.size(), words.data());
   } else if (input[0] == 'b') {
     const TempFolder folder;
     RestoreBackup(Must(File::Open(file.path(), 0)), folder.path()).IgnoreError();
@@ -437,6 +459,7 @@ std::vector<std::string> SettingSeeds() {
       "rstep  it=(?P<step>\\d+) took (?P<ms>[\\d.]+)\n",
       'f' + Frame(Encoded(SmallKineto()).batches.at(0)),
       'b' + Fixture("version-1/backup"),
+      "ctls = true\n[agent]\nwatch = [\"a\", 'b']  # c\nspool_cap = 1GiB\n",
       "u1.5GiB",
       "u2026-05-01T10:00:00Z",
       R"(T{"cluster": {"chief": ["a"], "worker": ["b"]}, "task": {"type": "worker", "index": 0}})"};
