@@ -1,5 +1,5 @@
 // Chrome trace JSON, as Perfetto reads it. agent/formats/exported.cc reads it back.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>

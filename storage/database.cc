@@ -111,13 +111,17 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::
   if (mode != Mode::kReadOnly) RETURN_IF_ERROR(MakePrivateFolder(folder));
   std::unique_ptr<Database> database(new Database());
   const rocksdb::DBOptions options = DatabaseOptions(mode, max_bytes);
+#if ROCKSDB_MAJOR >= 10
+  std::unique_ptr<rocksdb::DB> db;
+#else
   rocksdb::DB* db = nullptr;
+#endif
   RETURN_IF_ERROR(FromRocksDb(
       mode == Mode::kReadOnly
           ? rocksdb::DB::OpenForReadOnly(options, folder, Families(), &database->families_, &db)
           : rocksdb::DB::Open(options, folder, Families(), &database->families_, &db)));
-  database->db_.reset(db);
-  const uint64_t found = db->GetLatestSequenceNumber();
+  database->db_ = std::unique_ptr<rocksdb::DB>(std::move(db));  // NOLINT(*-move-const-arg)
+  const uint64_t found = database->db_->GetLatestSequenceNumber();
   if (found < acknowledged && mode != Mode::kSalvage) {
     return Error(Code::kDataLoss, "its log lacks the last {} records that were acknowledged",
                  acknowledged - found);

@@ -28,9 +28,14 @@ constexpr uint64_t kExitInfo = 1 << 3;
 std::string DescribeFailure(int wait_status) {
   if (!WIFSIGNALED(wait_status))
     return wait_status == 0 ? "" : fmt::format("exited with code {}", WEXITSTATUS(wait_status));
-  const char* name = sigabbrev_np(WTERMSIG(wait_status));
-  return name != nullptr ? fmt::format("was killed by SIG{}", name)
-                         : fmt::format("was killed by signal {}", WTERMSIG(wait_status));
+  // glibc has sigabbrev_np only from 2.32.
+  static constexpr auto kNames = std::to_array<std::string_view>(
+      {"HUP",  "INT",  "QUIT", "ILL",    "TRAP",   "ABRT",  "BUS",  "FPE",  "KILL", "USR1", "SEGV",
+       "USR2", "PIPE", "ALRM", "TERM",   "STKFLT", "CHLD",  "CONT", "STOP", "TSTP", "TTIN", "TTOU",
+       "URG",  "XCPU", "XFSZ", "VTALRM", "PROF",   "WINCH", "POLL", "PWR",  "SYS"});
+  const size_t signal = WTERMSIG(wait_status);
+  return signal <= kNames.size() ? fmt::format("was killed by SIG{}", kNames[signal - 1])
+                                 : fmt::format("was killed by signal {}", signal);
 }
 
 PeerProcess::PeerProcess(const File& socket) {

@@ -1,6 +1,6 @@
 #include "agent/logs/log_rules.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <bit>
 
+#include <sys/syscall.h>
+#include <unistd.h>
 #include "process.h"
 #include "steptrace.h"
 
@@ -46,7 +48,7 @@ Thread& ThisThread() {
   Thread* thread = &this_thread;
   // Without this, the compiler looks the address up again for each use.
   asm("" : "+r"(thread));
-  if (thread->id == 0) thread->id = static_cast<uint32_t>(gettid());
+  if (thread->id == 0) thread->id = static_cast<uint32_t>(syscall(SYS_gettid));
   return *thread;
 }
 

@@ -1,6 +1,6 @@
 #include "tests/support/traces.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <simdjson.h>
 #include <zlib.h>
 

@@ -4,6 +4,8 @@
 #include <cstdio>
 #include <new>
 
+#include <sys/syscall.h>
+#include <unistd.h>
 #include "../process.h"
 #include "../steptrace.h"
 #include "nccl_interface.h"
@@ -44,7 +46,7 @@ void Record(const Communicator& group, const char* function, int64_t sequence, s
   process->ring().Push({.type = ring::Type::kSpan,
                         .flags = ring::kAfterLaunch,
                         .name = name,
-                        .track = static_cast<uint32_t>(gettid()),
+                        .track = static_cast<uint32_t>(syscall(SYS_gettid)),
                         .extra = group.name,
                         .start_ns = now_ns,
                         .end_ns = now_ns,

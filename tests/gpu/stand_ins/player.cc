@@ -2,6 +2,7 @@
 // parted by tabs. tests/gpu/tape.py writes them. Times count from the last "origin".
 #include <cupti_activity.h>
 #include <dlfcn.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -95,7 +96,7 @@ class Player {
   std::vector<std::string> fields_;
   std::set<std::string> texts_;
   int64_t origin_ns_ = 0;
-  const uint32_t thread_ = gettid();
+  const uint32_t thread_ = syscall(SYS_gettid);
   const std::map<std::string, std::function<void()>> actions_ = {
       {"declare", [this] { stand_in::CallId(Text(1)); }},
       {"inject", Inject},
