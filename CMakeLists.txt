@@ -53,7 +53,7 @@ function(steptrace_target name)
   steptrace_warnings(${name})
 endfunction()
 
-foreach(part proto trace access analysis agent storage collector query cli)
+foreach(part proto trace access analysis agent storage collector query cli deploy)
   add_subdirectory(${part})
 endforeach()
 

@@ -27,6 +27,7 @@ Agent::Agent(AgentOptions options, File claim)
   heartbeat_.set_agent(
       fmt::format("{}-{:06x}", heartbeat_.host(), Hash(options_.state.native()) >> 40));
   heartbeat_.set_spool_cap_bytes(options_.spool_cap_bytes);
+  heartbeat_.set_may_leave(options_.for_one_run);
 }
 
 absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(AgentOptions options,
@@ -65,7 +66,8 @@ absl::Status Agent::ListenForProbes() {
   ASSIGN_OR_RETURN(KernelKinds kinds, KernelKinds::Make(options_.read.comm_patterns));
   auto probes = ProbeServer::Start(
       options_.socket, options_.all_users,
-      {heartbeat_.host(), options_.identity.flags.job, std::move(kinds)}, *spool_);
+      {heartbeat_.host(), options_.identity.flags.job, std::move(kinds), options_.trust_names},
+      *spool_);
   if (!probes.ok() && options_.socket_is_optional) {
     spdlog::warn("{}. This agent takes no running jobs", Message(probes.status()));
     return absl::OkStatus();
@@ -77,9 +79,14 @@ absl::Status Agent::ListenForProbes() {
 
 // The sender may be waiting in the uplink.
 Agent::~Agent() {
-  // Otherwise the ranks of its last heartbeat would seem to have lost their agent.
-  if (uplink_ && probes_) uplink_->Beat();
-  if (uplink_) uplink_->Stop();
+  if (!uplink_) return;
+  {
+    const std::lock_guard lock(mutex_);
+    heartbeat_.set_may_leave(true);
+  }
+  // Otherwise it would seem to be lost, and so would the ranks of its last heartbeat.
+  uplink_->Beat();
+  uplink_->Stop();
 }
 
 void Agent::ReadFiles(const std::stop_token& stop) {

@@ -33,6 +33,10 @@ struct AgentOptions {
   bool socket_is_optional = false;
   // Other users may use the socket too, each for jobs of their own.
   bool all_users = false;
+  // Their jobs' names are then taken as they are, and not put under USER/.
+  bool trust_names = false;
+  // It ends with the `steptrace run` that started it.
+  bool for_one_run = false;
   // Only for messages.
   std::string collector;
   IdentitySources identity;

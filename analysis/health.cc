@@ -13,7 +13,6 @@ namespace {
 
 using Rank = pb::JobHealth::Rank;
 
-constexpr int64_t kAgentLostNs = 15 * kSecond;
 constexpr int64_t kForgottenNs = 3600 * kSecond;
 constexpr int64_t kFrozenNs = 2 * kSecond;
 

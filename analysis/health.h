@@ -13,6 +13,9 @@ namespace steptrace {
 // as long, and a checkpoint or an evaluation 60 times.
 inline constexpr int64_t kDefaultStallNs = 30 * kSecond;
 
+// An agent that is silent for this long is lost.
+inline constexpr int64_t kAgentLostNs = 15 * kSecond;
+
 // A health for each job that has a process which runs, or ran when its agent was last heard in the
 // past hour. `now_ns` is by the clock that stamped the heartbeats, and decides only which agents
 // are lost. The states "straggler" and "slower" are not given here.

@@ -31,6 +31,7 @@ add_library(steptrace_cli STATIC
   commands/verify.cc
   commands/why.cc
   comparison_output.cc
+  completion.cc
   connection.cc
   daemon.cc
   flags.cc
@@ -55,14 +56,22 @@ add_library(steptrace_cli STATIC
   table.cc
   terminal.cc
   timeline_drawing.cc
-  units.cc)
+  units.cc
+  web/html.cc
+  web/moment.cc
+  web/pages.cc)
 steptrace_target(steptrace_cli)
 set_source_files_properties(flags.cc PROPERTIES COMPILE_DEFINITIONS
                             STEPTRACE_VERSION="${PROJECT_VERSION}")
+file(READ web/page.css page_css)
+file(READ web/page.js page_js)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS web/page.css web/page.js)
+configure_file(web/assets.h.in web/assets.h @ONLY)
+set_source_files_properties(web/pages.cc PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR})
 target_link_libraries(steptrace_cli
   PUBLIC steptrace_agent steptrace_collector steptrace_query
   PRIVATE steptrace_services gRPC::grpc++_reflection absl::strings absl::synchronization
-          absl::time absl::cleanup CLI11::CLI11 PkgConfig::isal simdjson::simdjson spdlog::spdlog)
+          absl::time absl::cleanup CLI11::CLI11 PkgConfig::isal PkgConfig::libevent simdjson::simdjson spdlog::spdlog)
 
 add_executable(steptrace main.cc)
 steptrace_target(steptrace)

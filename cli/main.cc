@@ -1,10 +1,12 @@
 #include <array>
 
+#include <algorithm>
 #include "cli/commands/commands.h"
+#include "cli/completion.h"
 
 int main(int argc, char** argv) {
   using namespace steptrace;
-  const auto commands = std::to_array<CommandEntry>({
+  auto listed = std::to_array<CommandEntry>({
       {"collector", "Store what agents send, answer queries, and serve /metrics.",
        MakeCollectorCommand()},
       {"agent",
@@ -45,5 +47,10 @@ int main(int argc, char** argv) {
       {"restore", "Make a new store from a backup.", MakeRestoreCommand()},
       {"delete", "Delete a job for good, after asking.", MakeDeleteCommand()},
   });
+  std::vector<CommandEntry> commands;
+  std::ranges::move(listed, std::back_inserter(commands));
+  commands.push_back({"completion",
+                      "Print a script that completes commands, flags and jobs in a shell.",
+                      MakeCompletionCommand(commands)});
   return RunCommandLine(commands, argc, argv);
 }

@@ -10,6 +10,7 @@ namespace {
 
 // Long enough for an alert on a silent agent to fire and be seen.
 constexpr int64_t kAgentExpiryNs = kSecond * 3600 * 24;
+constexpr int64_t kLeftAgentExpiryNs = 600 * kSecond;
 
 }  // namespace
 
@@ -37,20 +38,24 @@ std::vector<grpc::Service*> Collector::services() { return {ingest_.get(), admin
 std::string Collector::MetricsPage(const JobScope& jobs) const {
   const Reader reader = {jobs};
   // The page must still say that the store is failing when it is.
-  std::vector<pb::Heartbeat> agents =
-      store_.Read(&reader).Heartbeats().value_or(std::vector<pb::Heartbeat>());
-  MetricsInput input = {.ranks = metrics_ ? metrics_->Collect(jobs) : std::vector<RankFigures>(),
-                        .agents = std::move(agents),
-                        .counts = applier_.counts(),
-                        .streams = ingest_->streams(),
-                        .refusing = !store_.Refusal().ok(),
-                        .stored_bytes = store_.StoredBytes(),
-                        .free_bytes = store_.FreeBytes(),
-                        .max_bytes = store_.max_bytes(),
-                        .max_series = metrics_ ? metrics_->options().max_series : 0};
-  const int64_t oldest_ns = NowNs() - kAgentExpiryNs;
-  std::erase_if(input.agents,
-                [&](const pb::Heartbeat& agent) { return agent.arrival_ns() < oldest_ns; });
+  MetricsInput input = {
+      .agents = store_.Read(&reader).Heartbeats().value_or(std::vector<pb::Heartbeat>()),
+      .counts = applier_.counts(),
+      .streams = ingest_->streams(),
+      .refusing = !store_.Refusal().ok(),
+      .stored_bytes = store_.StoredBytes(),
+      .free_bytes = store_.FreeBytes(),
+      .disk_bytes = store_.DiskBytes(),
+      .max_bytes = store_.max_bytes()};
+  if (metrics_) {
+    input.ranks = metrics_->Collect(jobs);
+    input.incidents = metrics_->Incidents(jobs);
+    input.max_series = metrics_->options().max_series;
+  }
+  std::erase_if(input.agents, [now_ns = NowNs()](const pb::Heartbeat& agent) {
+    const bool has_left = agent.may_leave() && agent.ranks().empty();
+    return agent.arrival_ns() < now_ns - (has_left ? kLeftAgentExpiryNs : kAgentExpiryNs);
+  });
   return Expose(input);
 }
 

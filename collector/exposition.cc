@@ -154,10 +154,31 @@ void AddRank(const RankFigures& rank, Page& page) {
              Seconds(rank.last_arrival_ns));
 }
 
+void AddJobs(const MetricsInput& input, Page& page) {
+  for (const pb::JobHealth& job : JudgeJobs(input.agents, NowNs())) {
+    const Labels labels = With({}, "training_job", job.job());
+    page.Gauge("steptrace_job_stalled", "1 while a running job is making no steps.", labels,
+               job.state() == "stalled");
+    page.Gauge("steptrace_job_state", "1, with what a running job's heartbeats say of it.",
+               With(labels, "state", job.state()), 1);
+  }
+  for (const auto& [job, counts] : input.incidents) {
+    for (size_t kind = 0; kind < counts.size(); ++kind) {
+      if (counts[kind] == 0) continue;
+      page.Counter("steptrace_incidents_total", "Incidents stored.",
+                   With({{"training_job", job}}, "kind", kIncidentKinds[kind]), counts[kind]);
+    }
+  }
+}
+
 void AddAgent(const pb::Heartbeat& agent, Page& page) {
   const Labels labels = {{"agent", Printable(agent.agent())}, {"host", Printable(agent.host())}};
   page.Gauge("steptrace_agent_heartbeat_timestamp_seconds", "When the agent was last heard from.",
              labels, Seconds(agent.arrival_ns()));
+  if (!agent.may_leave()) {
+    page.Gauge("steptrace_agent_up", "0 if the agent has gone silent without being told to stop.",
+               labels, agent.arrival_ns() >= NowNs() - kAgentLostNs);
+  }
   page.Gauge("steptrace_agent_spool_bytes", "Data waiting in the agent's spool.", labels,
              agent.spool_bytes());
   page.Gauge("steptrace_agent_spool_cap_bytes", "Spool size at which the agent stops reading.",
@@ -204,6 +225,8 @@ void AddCollector(const MetricsInput& input, Page& page) {
   }
   page.Gauge("steptrace_collector_disk_free_bytes", "Free space on the store's disk.", {},
              input.free_bytes);
+  page.Gauge("steptrace_collector_disk_size_bytes", "Size of the store's disk.", {},
+             input.disk_bytes);
 }
 
 }  // namespace
@@ -222,10 +245,7 @@ std::string Expose(const MetricsInput& input) {
     page.Gauge("steptrace_job_simulated", "1 if the job's events were made up by the simulator.",
                {{"training_job", job}}, is_simulated);
   }
-  for (const pb::JobHealth& job : JudgeJobs(input.agents, NowNs())) {
-    page.Gauge("steptrace_job_stalled", "1 while a running job is making no steps.",
-               {{"training_job", Printable(job.job())}}, job.state() == "stalled");
-  }
+  AddJobs(input, page);
   for (const pb::Heartbeat& agent : input.agents) AddAgent(agent, page);
   AddCollector(input, page);
   page.Gauge("steptrace_collector_ranks_left_out", "Ranks that --max-series keeps off this page.",

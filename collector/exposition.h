@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "collector/applier.h"
 #include "collector/rolling_metrics.h"
 
@@ -12,12 +13,14 @@ namespace steptrace {
 
 struct MetricsInput {
   std::vector<RankFigures> ranks;
+  std::map<std::string, IncidentCounts> incidents;
   std::vector<pb::Heartbeat> agents;
   IngestCounts counts;
   size_t streams = 0;
   bool refusing = false;
   uint64_t stored_bytes = 0;
   uint64_t free_bytes = 0;
+  uint64_t disk_bytes = 0;
   std::optional<uint64_t> max_bytes;
   size_t max_series = 0;
 };

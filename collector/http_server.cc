@@ -12,12 +12,28 @@
 
 #include <array>
 
+#include <event2/keyvalq_struct.h>
 #include "trace/status.h"
+#include "trace/text.h"
 
 namespace steptrace {
 namespace {
 
 using namespace std::chrono_literals;
+
+constexpr size_t kMostWaiting = 16;
+
+// Where a key repeats, its first value counts. Absent if it is malformed.
+std::optional<std::map<std::string, std::string>> QueryOf(evhttp_request* request) {
+  const char* text = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
+  evkeyvalq pairs = {};
+  if (evhttp_parse_query_str(text != nullptr ? text : "", &pairs) != 0) return std::nullopt;
+  std::map<std::string, std::string> query;
+  for (const evkeyval* pair = pairs.tqh_first; pair != nullptr; pair = pair->next.tqe_next)
+    query.try_emplace(pair->key, ValidUtf8(pair->value));
+  evhttp_clear_headers(&pairs);
+  return query;
+}
 
 Caller CallerOf(evhttp_request* request) {
   const char* header =
@@ -35,9 +51,14 @@ Caller CallerOf(evhttp_request* request) {
   return caller;
 }
 
-void Send(evhttp_request* request, int code, std::string text) {
+void Send(evhttp_request* request, int code, std::string text,
+          const std::string& type = "text/plain") {
   evkeyvalq* const headers = evhttp_request_get_output_headers(request);
-  evhttp_add_header(headers, "Content-Type", "text/plain; version=0.0.4; charset=utf-8");
+  evhttp_add_header(headers, "Content-Type", (type + "; charset=utf-8").c_str());
+  evhttp_add_header(headers, "Content-Security-Policy",
+                    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+                    "base-uri 'none'; frame-ancestors 'none'");
+  evhttp_add_header(headers, "Referrer-Policy", "no-referrer");
   evhttp_add_header(headers, "Content-Length", std::to_string(text.size()).c_str());
   evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
   evhttp_add_header(headers, "Cache-Control", "no-store");
@@ -50,6 +71,17 @@ void Send(evhttp_request* request, int code, std::string text) {
         [](const void*, size_t, void* sent) { delete static_cast<std::string*>(sent); }, body);
   }
   evhttp_send_reply(request, code, nullptr, nullptr);
+}
+
+void SendPage(evhttp_request* request, const HttpServer::Page& page,
+              absl::StatusOr<std::string> text) {
+  if (text.ok()) return Send(request, 200, *std::move(text), page.type);
+  const absl::Status& status = text.status();
+  Send(request,
+       absl::IsNotFound(status)          ? 404
+       : absl::IsInvalidArgument(status) ? 400
+                                         : 500,
+       fmt::format("The collector cannot show this: {}.\n", Printable(Message(status))));
 }
 
 }  // namespace
@@ -84,13 +116,22 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string&
   socklen_t size = sizeof address;
   getsockname(evhttp_bound_socket_get_fd(socket), reinterpret_cast<sockaddr*>(&address), &size);
   server->port_ = ntohs(address.sin6_port);
+  server->on_made_ = event_new(
+      server->loop_, -1, 0,
+      [](int, short, void* self) { static_cast<HttpServer*>(self)->SendSlowPages(); },
+      server.get());
+  server->maker_ = std::jthread(
+      [self = server.get()](const std::stop_token& stop) { self->MakeSlowPages(stop); });
   server->thread_ = std::thread([loop = server->loop_] { event_base_dispatch(loop); });
   return server;
 }
 
 HttpServer::~HttpServer() {
+  stopping_ = true;
+  maker_ = {};
   event_base_loopexit(loop_, nullptr);
   if (thread_.joinable()) thread_.join();
+  if (on_made_ != nullptr) event_free(on_made_);
   evhttp_free(http_);
   event_base_free(loop_);
 }
@@ -120,6 +161,8 @@ void HttpServer::Serve(evhttp_request* request) {
   const evhttp_cmd_type method = evhttp_request_get_command(request);
   if (!exists || (method != EVHTTP_REQ_GET && method != EVHTTP_REQ_HEAD))
     return Send(request, exists ? 405 : 404, "There is no such page to GET.\n");
+  const auto query = QueryOf(request);
+  if (!query) return Send(request, 400, "What follows the ? must be KEY=VALUE, joined by &.\n");
   if (!options_.origin.empty()) {
     evhttp_add_header(evhttp_request_get_output_headers(request), "Access-Control-Allow-Origin",
                       options_.origin.c_str());
@@ -130,7 +173,39 @@ void HttpServer::Serve(evhttp_request* request) {
         [](evhttp_request*, void* self) { static_cast<HttpServer*>(self)->options_.on_sent(); },
         this);
   }
-  Send(request, 200, page->second.text(*jobs));
+  const auto evicted = std::make_shared<std::atomic<bool>>();
+  Request asked = {
+      {*jobs, [this, evicted] { return stopping_ || *evicted; }, [evicted] { *evicted = true; }},
+      *query};
+  if (!page->second.slow) return SendPage(request, page->second, page->second.text(asked));
+  const std::lock_guard lock(mutex_);
+  if (waiting_.size() == kMostWaiting)
+    return Send(request, 503, "Too many pages are waiting to be made. Try again.\n");
+  // If its connection closes meanwhile, libevent keeps the request until it is answered.
+  waiting_.push_back({request, &page->second, std::move(asked), std::string()});
+  asked_.notify_one();
+}
+
+void HttpServer::MakeSlowPages(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (asked_.wait(lock, stop, [this] { return !waiting_.empty(); }) && !stop.stop_requested()) {
+    Errand errand = std::move(waiting_.front());
+    waiting_.pop_front();
+    lock.unlock();
+    errand.text = errand.page->text(errand.request);
+    lock.lock();
+    made_.push_back(std::move(errand));
+    lock.unlock();
+    event_active(on_made_, 0, 0);
+    lock.lock();
+  }
+}
+
+void HttpServer::SendSlowPages() {
+  std::unique_lock lock(mutex_);
+  std::deque<Errand> made = std::exchange(made_, {});
+  lock.unlock();
+  for (Errand& errand : made) SendPage(errand.connection, *errand.page, std::move(errand.text));
 }
 
 }  // namespace steptrace

@@ -1,4 +1,4 @@
-// Serves plain-text pages over HTTP or HTTPS.
+// Serves pages over HTTP or HTTPS.
 #pragma once
 
 #include <functional>
@@ -8,25 +8,42 @@
 #include <string>
 #include <thread>
 
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
 #include "absl/status/statusor.h"
 #include "access/gate.h"
 #include "access/tls.h"
+#include "storage/readers.h"
 
 struct bufferevent;
+struct event;
 struct event_base;
 struct evhttp;
 struct evhttp_request;
 
 namespace steptrace {
 
-// One thread serves all connections, so a slow client holds up nobody.
+// One thread serves all connections, so a slow client holds up nobody. Another makes the slow
+// pages.
 class HttpServer {
  public:
+  struct Request {
+    // With the jobs that the caller may see.
+    Reader reader;
+    // What follows the "?", decoded.
+    std::map<std::string, std::string> query;
+  };
+
   struct Page {
-    // It is given the jobs that the caller may see.
-    std::function<std::string(const JobScope&)> text;
+    // A failure is shown as plain text.
+    std::function<absl::StatusOr<std::string>(const Request&)> text;
     // Absent for a page that needs no credential.
     std::optional<Role> role = Role::kRead;
+    std::string type = "text/plain; version=0.0.4";
+    // It reads the store, and must not hold up a scrape or a health check.
+    bool slow = false;
   };
 
   struct Options {
@@ -48,9 +65,18 @@ class HttpServer {
   int port() const { return port_; }
 
  private:
+  struct Errand {
+    evhttp_request* connection;
+    const Page* page;
+    Request request;
+    absl::StatusOr<std::string> text;
+  };
+
   HttpServer(const Gate& gate, Options options) : gate_(gate), options_(std::move(options)) {}
   bufferevent* AcceptTls();
   void Serve(evhttp_request* request);
+  void MakeSlowPages(const std::stop_token& stop);
+  void SendSlowPages();
 
   const Gate& gate_;
   const Options options_;
@@ -61,6 +87,14 @@ class HttpServer {
   evhttp* http_ = nullptr;
   int port_ = 0;
   std::thread thread_;
+
+  std::mutex mutex_;
+  std::condition_variable_any asked_;
+  std::deque<Errand> waiting_;
+  std::deque<Errand> made_;
+  event* on_made_ = nullptr;
+  std::atomic<bool> stopping_ = false;
+  std::jthread maker_;
 };
 
 }  // namespace steptrace

@@ -15,6 +15,14 @@ namespace {
 
 constexpr uint32_t kNoIndex = std::numeric_limits<uint32_t>::max();
 
+void CountIncidents(const pb::Findings& findings, IncidentCounts& counts) {
+  for (const pb::Finding& finding : findings.findings()) {
+    if (!finding.has_incident()) continue;
+    const auto* kind = std::ranges::find(kIncidentKinds, finding.incident().kind());
+    ++counts[kind == kIncidentKinds.end() ? 0 : kind - kIncidentKinds.begin()];
+  }
+}
+
 pb::Receipt DuplicateReceipt(const pb::Batch& batch, const pb::CaptureState& state) {
   const pb::Capture& sent = batch.capture();
   const pb::Capture& stored = state.capture();
@@ -310,6 +318,7 @@ bool JobWriter::AddFindings(const pb::Findings& findings, pb::CaptureState& stat
                                                findings.findings().begin() + end);
                   changes.PutFindings(job_, state.id(), part);
                   AddIncidents(part, state, notable_);
+                  CountIncidents(part, news_.incidents);
                   state.set_bytes(state.bytes() + part.GetCachedSize());
                   added = true;
                 });

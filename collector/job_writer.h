@@ -22,6 +22,11 @@ namespace steptrace {
 
 pb::Receipt MakeReceipt(pb::Receipt::Outcome outcome, std::string message = "");
 
+// One of any other kind counts as the first.
+inline constexpr auto kIncidentKinds = std::to_array<std::string_view>(
+    {"error", "out_of_memory", "collective_timeout", "stall", "exit", "xid"});
+using IncidentCounts = std::array<uint64_t, kIncidentKinds.size()>;
+
 // What some batches added to a job. It points into those batches, and into the job's writer.
 struct JobNews {
   struct Run {
@@ -36,6 +41,7 @@ struct JobNews {
   // A run was revised or a capture replaced, so figures from before no longer hold.
   bool rewrote_history = false;
   FlawCounts flaws;
+  IncidentCounts incidents = {};
   uint64_t events = 0;
   uint64_t bytes = 0;
 };

@@ -74,6 +74,11 @@ absl::Status RollingMetrics::Restore(const std::string& job, const JobWriter& wr
 absl::Status RollingMetrics::Update(const std::string& job, const JobWriter& writer,
                                     const JobNews& news, const Snapshot& store, int64_t now_ns) {
   std::unique_lock lock(mutex_);
+  if (news.incidents != IncidentCounts{}) {
+    Troubles& troubles = incidents_[job];
+    std::ranges::transform(troubles.counts, news.incidents, troubles.counts.begin(), std::plus());
+    troubles.last_arrival_ns = now_ns;
+  }
   Job& state = jobs_[job];
   bool outdated = news.rewrote_history;
   // A new capture can change the ranks that were given to others.
@@ -106,11 +111,24 @@ void RollingMetrics::Expire(int64_t now_ns) {
     });
   }
   std::erase_if(jobs_, [](const auto& job) { return job.second.ranks.empty(); });
+  std::erase_if(incidents_, [&](const auto& job) {
+    return !jobs_.contains(job.first) && job.second.last_arrival_ns <= now_ns - options_.expiry_ns;
+  });
 }
 
 void RollingMetrics::Forget(const std::string& job) {
   const std::lock_guard lock(mutex_);
   jobs_.erase(job);
+  incidents_.erase(job);
+}
+
+std::map<std::string, IncidentCounts> RollingMetrics::Incidents(const JobScope& scope) const {
+  std::map<std::string, IncidentCounts> counts;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [job, troubles] : incidents_) {
+    if (scope.Covers(job)) counts[job] = troubles.counts;
+  }
+  return counts;
 }
 
 std::vector<RankFigures> RollingMetrics::Collect(const JobScope& scope) const {

@@ -53,6 +53,9 @@ class RollingMetrics {
   // By job, then rank.
   std::vector<RankFigures> Collect(const JobScope& scope = {}) const;
 
+  // By job: those that have arrived since it was last forgotten.
+  std::map<std::string, IncidentCounts> Incidents(const JobScope& scope) const;
+
   const RollingOptions& options() const { return options_; }
 
  private:
@@ -70,12 +73,18 @@ class RollingMetrics {
     absl::flat_hash_map<uint64_t, uint32_t> given_ranks;
   };
 
+  struct Troubles {
+    IncidentCounts counts = {};
+    int64_t last_arrival_ns = 0;
+  };
+
   void AddRun(uint32_t rank, const pb::CaptureState& capture, const pb::StepRun& run,
               Job& job) const;
 
   const RollingOptions options_;
   mutable std::mutex mutex_;
   std::map<std::string, Job> jobs_;
+  std::map<std::string, Troubles> incidents_;
 };
 
 }  // namespace steptrace

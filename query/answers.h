@@ -22,6 +22,9 @@ void SortRows(google::protobuf::RepeatedPtrField<Row>& rows, Size (Row::*size)()
 absl::StatusOr<pb::JobRow> SummarizeJob(const JobView& view);
 absl::StatusOr<pb::JobsResponse> AnswerJobs(const Snapshot& store, const pb::JobsRequest& request);
 
+// With no step yet.
+pb::StepRow RowOf(const Roster::Entry& capture);
+
 // Stops at the first page for which `send` fails.
 absl::Status AnswerSteps(const Snapshot& store, const pb::StepsRequest& request,
                          Snapshot::Visitor<const pb::StepsResponse&> send);

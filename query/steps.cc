@@ -109,6 +109,16 @@ absl::Status AddCollectives(const JobView& view, const StepRef& step, pb::StepRo
 
 }  // namespace
 
+pb::StepRow RowOf(const Roster::Entry& capture) {
+  pb::StepRow row;
+  row.set_attempt(capture.attempt);
+  row.set_rank(capture.rank);
+  row.set_host(capture.state.capture().host());
+  row.set_clock(capture.state.capture().clock());
+  row.set_simulated(capture.state.capture().simulated());
+  return row;
+}
+
 absl::Status AnswerSteps(const Snapshot& store, const pb::StepsRequest& request,
                          Snapshot::Visitor<const pb::StepsResponse&> send) {
   ASSIGN_OR_RETURN(const JobView view, JobView::Open(store, request.job(), request.filter()));
@@ -117,12 +127,7 @@ absl::Status AnswerSteps(const Snapshot& store, const pb::StepsRequest& request,
   pb::StepsResponse page;
   for (size_t at = 0; at < steps.size(); ++at) {
     const Roster::Entry& capture = *steps[at].capture;
-    pb::StepRow& row = *page.add_rows();
-    row.set_attempt(capture.attempt);
-    row.set_rank(capture.rank);
-    row.set_host(capture.state.capture().host());
-    row.set_clock(capture.state.capture().clock());
-    row.set_simulated(capture.state.capture().simulated());
+    pb::StepRow& row = *page.add_rows() = RowOf(capture);
     pb::Step& step = *row.mutable_step();
     RETURN_IF_ERROR(runs.Take(steps[at], step));
     step.set_number(step.number() + capture.step_offset);

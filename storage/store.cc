@@ -184,6 +184,12 @@ uint64_t Store::FreeBytes() const {
   return error ? 0 : space.available;
 }
 
+uint64_t Store::DiskBytes() const {
+  std::error_code error;
+  const fs::space_info space = fs::space(folder_, error);
+  return error ? 0 : space.capacity;
+}
+
 uint64_t Store::StoredBytes() const {
   uint64_t bytes = 0;
   std::error_code error;

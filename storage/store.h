@@ -71,6 +71,7 @@ class Store {
   const std::filesystem::path& folder() const { return folder_; }
   std::optional<uint64_t> max_bytes() const { return options_.max_bytes; }
   uint64_t FreeBytes() const;
+  uint64_t DiskBytes() const;
   uint64_t StoredBytes() const;
   // The part of those that is not in the log, and is not kept only for a reader.
   uint64_t LiveBytes() const;

@@ -11,6 +11,17 @@ namespace {
 // A batch closes with the record that takes it past this.
 constexpr size_t kBatchBytes = size_t{256} << 10;
 
+// So that /metrics can set a peak against its GPU's size.
+void AddCapacities(const pb::CaptureDetails& details, pb::Step& step) {
+  for (pb::DeviceFigures& device : *step.mutable_devices()) {
+    for (const pb::CaptureDetails::Gpu& gpu : details.gpus()) {
+      if (device.has_peak_allocated_bytes() && gpu.index() == DeviceOf(device) &&
+          gpu.memory_bytes() > 0)
+        device.set_capacity_bytes(gpu.memory_bytes());
+    }
+  }
+}
+
 std::vector<pb::StepRun> EncodeSteps(CaptureDraft& draft, std::span<const ShapeRef> refs,
                                      size_t steps_per_run) {
   Cut cut = CutSteps(draft.table);
@@ -20,6 +31,10 @@ std::vector<pb::StepRun> EncodeSteps(CaptureDraft& draft, std::span<const ShapeR
   draft.capture.set_numbered(named_by_file || cut.source == pb::STEP_SOURCE_MARKER);
   *draft.capture.mutable_flaws() = cut.flaws;
   Summaries summaries = SummarizeSteps(draft.table, cut);
+  for (pb::Step& step : summaries.steps) {
+    AddCapacities(draft.details, step);
+    if (draft.add_readings) draft.add_readings(step);
+  }
   draft.findings = std::move(summaries.findings);
   return PackStepRuns(draft.table, cut, std::move(summaries), refs, steps_per_run);
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <functional>
 #include "trace/event_table.h"
 
 namespace steptrace {
@@ -20,6 +21,8 @@ struct CaptureDraft {
   EventTable table;
   // For a capture whose one step has no number of its own.
   std::optional<int64_t> step_number;
+  // If set, it gives each step its values and counts.
+  std::function<void(pb::Step&)> add_readings;
   // Its file stops early, and may still be being written.
   bool unfinished = false;
 

@@ -179,7 +179,7 @@ void ProbeServer::NoteRefusal(const std::string& job, uint64_t capture_id, std::
 const LiveOptions& ProbeServer::OptionsFor(uid_t user) {
   const std::lock_guard lock(users_mutex_);
   const auto [entry, is_new] = users_.try_emplace(user, options_);
-  if (is_new) entry->second.job_prefix = JobPrefixOf(user);
+  if (is_new && !options_.trust_names) entry->second.job_prefix = JobPrefixOf(user);
   return entry->second;
 }
 

@@ -20,6 +20,8 @@ struct LiveOptions {
   // For processes that name no job.
   std::string default_job;
   KernelKinds kinds;
+  // No user has a prefix.
+  bool trust_names = false;
   // What the names of the user's jobs must start with.
   std::string job_prefix;
 

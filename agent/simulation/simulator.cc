@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <cmath>
 #include <random>
 
 namespace steptrace {
@@ -246,6 +247,15 @@ CaptureDraft Simulator::MakeCapture(size_t index) const {
   gpu.set_index(static_cast<int32_t>(rank % kGpusPerHost));
   gpu.set_name("Simulated GPU");
   gpu.set_memory_bytes(80 * kGiB);
+  draft.add_readings = [this, rank](pb::Step& step) {
+    pb::Reading& loss = *step.add_values();
+    loss.set_name("loss");
+    loss.set_value(1.9 + 9 / std::sqrt(step.number()) +
+                   0.1 * schedule_.Chance(rank, step.number(), 8));
+    pb::Reading& tokens = *step.add_counts();
+    tokens.set_name("tokens");
+    tokens.set_value(4096);
+  };
   return draft;
 }
 
@@ -255,6 +265,7 @@ std::optional<pb::Heartbeat> Simulator::LastHeartbeat() const {
   pb::Heartbeat heartbeat;
   heartbeat.set_agent("simulated-" + options.job);
   heartbeat.set_host("simulated");
+  heartbeat.set_may_leave(true);
   for (uint32_t rank = 0; rank < options.ranks; ++rank) {
     const bool loading = rank == options.fault_rank;
     pb::RankHeartbeat& beat = *heartbeat.add_ranks();

@@ -44,6 +44,10 @@ class AgentCommand : public Command {
         Switch("--all-users",
                "As root, take every user's running jobs, each under a name that starts with USER/.",
                options_.all_users),
+        Switch("--trust-names",
+               "With --all-users, leave jobs' names as they are. For containers, whose user ids "
+               "name nobody.",
+               options_.trust_names),
         {"--spool-cap", "SIZE",
          "With this much in the spool, files wait and live steps lose their events. 1GiB by "
          "default.",

@@ -7,6 +7,7 @@
 #include "cli/daemon.h"
 #include "cli/rpc_server.h"
 #include "cli/units.h"
+#include "cli/web/pages.h"
 #include "collector/http_server.h"
 #include "query/query_service.h"
 #include "trace/status.h"
@@ -29,6 +30,11 @@ absl::StatusOr<int64_t> ParseAge(const std::string& text) {
   return ParseDuration(text);
 }
 
+absl::StatusOr<std::string> ParseWebAddress(const std::string& text) {
+  if (text.starts_with("https://") || text.starts_with("http://")) return text;
+  return Error(Code::kInvalidArgument, "\"{}\" does not start with https:// or http://", text);
+}
+
 class CollectorCommand : public Command {
  public:
   Flags Declare() override {
@@ -37,7 +43,7 @@ class CollectorCommand : public Command {
          Flag::kRequired},
         {"--listen", "ADDRESS", "For agents and queries, 127.0.0.1:7710 by default.",
          Into(listen_, ResolveListenAddress)},
-        {"--http", "ADDRESS", "For /metrics and /healthz, 127.0.0.1:7711 by default.",
+        {"--http", "ADDRESS", "For /metrics, /healthz and the pages, 127.0.0.1:7711 by default.",
          Into(http_, ResolveListenAddress)},
         {"--tls-cert", "FILE", "Use TLS on both addresses, with this certificate.",
          Into(tls_.certificate)},
@@ -50,6 +56,8 @@ class CollectorCommand : public Command {
             "--insecure",
             "Allow addresses beyond loopback with no credentials. Anyone there can read and write.",
             insecure_),
+        {"--perfetto", "URL", "Where the pages open timelines, https://ui.perfetto.dev by default.",
+         Into(perfetto_, ParseWebAddress)},
         {"--window", "DURATION", "The length of the rolling window, 60s by default.",
          Into(options_.rolling->window_ns, ParseDuration)},
         {"--expire", "DURATION", "How long a rank's series outlast its last data, 10m by default.",
@@ -121,10 +129,13 @@ class CollectorCommand : public Command {
     services.push_back(queries.get());
     ASSIGN_OR_RETURN(const auto rpc,
                      RpcServer::Start(services, {listen_, true, tls_, gate_.get()}));
-    HttpServer::Options web = {.tls = tls_};
-    web.pages["/metrics"] = {[&](const JobScope& jobs) { return collector->MetricsPage(jobs); },
+    HttpServer::Options web = {.pages = WebPages(*store, {options_.rolling->window_ns, perfetto_}),
+                               .tls = tls_};
+    web.pages["/metrics"] = {[&](const HttpServer::Request& request) {
+                               return collector->MetricsPage(request.reader.jobs);
+                             },
                              Role::kScrape};
-    web.pages["/healthz"] = {[](const JobScope&) { return "ok\n"; }, std::nullopt};
+    web.pages["/healthz"] = {[](const auto&) { return "ok\n"; }, std::nullopt};
     ASSIGN_OR_RETURN(const auto http, HttpServer::Start(http_.host, http_.port, *gate_, web));
     gate_->set_port(listen_.port = rpc->port());
     http_.port = http->port();
@@ -148,6 +159,7 @@ class CollectorCommand : public Command {
   bool insecure_ = false;
   TlsFiles tls_;
   std::string access_;
+  std::string perfetto_{kPerfettoUi};
   std::unique_ptr<Gate> gate_;
   CollectorOptions options_ = {RollingOptions()};
   StoreOptions store_;

@@ -7,6 +7,7 @@
 #include "cli/terminal.h"
 #include "cli/units.h"
 #include "trace/status.h"
+#include "trace/text.h"
 
 namespace steptrace {
 namespace {
@@ -80,13 +81,17 @@ void PrintTable(const pb::JobsResponse& response) {
 
 class JobsCommand : public Command {
  public:
-  Flags Declare() override { return flags_.After({}); }
+  Flags Declare() override {
+    return flags_.After({Switch("--names", "Print only their names, a line each.", names_)});
+  }
 
   absl::Status Run() override {
     pb::JobsRequest request;
     *request.mutable_filter() = flags_.filter;
     ASSIGN_OR_RETURN(const pb::JobsResponse response, Ask(flags_.target, request));
-    if (flags_.format != Format::kTable) {
+    if (names_) {
+      for (const pb::JobRow& job : response.jobs()) Print(Printable(job.job()) + '\n');
+    } else if (flags_.format != Format::kTable) {
       PrintRecords(flags_.format, response.jobs(), JobRecord);
     } else if (response.jobs().empty()) {
       Tell("", flags_.filter.ByteSizeLong() > 0
@@ -100,6 +105,7 @@ class JobsCommand : public Command {
 
  private:
   QueryFlags flags_;
+  bool names_ = false;
 };
 
 }  // namespace

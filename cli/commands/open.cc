@@ -10,13 +10,12 @@
 #include "cli/query_client.h"
 #include "cli/shared_flags.h"
 #include "cli/terminal.h"
+#include "cli/web/pages.h"
 #include "collector/http_server.h"
 #include "trace/status.h"
 
 namespace steptrace {
 namespace {
-
-constexpr std::string_view kUi = "https://ui.perfetto.dev";
 
 void StartBrowser(std::string url) {
   std::string program = ProcessEnvironment("BROWSER");
@@ -52,10 +51,11 @@ class OpenCommand : public Command {
     const Gate gate;
     ASSIGN_OR_RETURN(const auto server,
                      HttpServer::Start(address.host, address.port, gate,
-                                       {.pages = {{path, {[&](const JobScope&) { return trace; }}}},
-                                        .origin = std::string(kUi),
+                                       {.pages = {{path, {[&](const auto&) { return trace; }}}},
+                                        .origin = std::string(kPerfettoUi),
                                         .on_sent = [&] { fetched.release(); }}));
-    const std::string url = fmt::format("{}/#!/?url=http://{}{}", kUi, address.ToString(), path);
+    const std::string url =
+        fmt::format("{}/#!/?url=http://{}{}", kPerfettoUi, address.ToString(), path);
     Print(url + '\n');
     Tell("",
          "Waiting for a browser to open this. From another machine, first run: ssh -L "

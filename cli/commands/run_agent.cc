@@ -60,6 +60,7 @@ class RunAgentCommand : public Command {
     prctl(PR_SET_NAME, "steptrace");
     BecomeDaemon();
     options_.collector = target_.collector;
+    options_.for_one_run = true;
     std::optional<SharedStore> store;
     if (!target_.data.empty()) {
       ASSIGN_OR_RETURN(const std::filesystem::path folder, UserFolder());

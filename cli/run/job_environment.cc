@@ -94,7 +94,8 @@ absl::Status AddHooks(bool with_cupti, Variables& variables) {
     if (!fs::exists(python / "sitecustomize.py", ignored)) continue;
     std::string& path = variables["PYTHONPATH"];
     path = fmt::format("{}{}{}", python.string(), path.empty() ? "" : ":", path);
-    const std::string probe = prefix / "lib/libsteptrace.so";
+    // By the path that Python uses, because a wheel holds no links.
+    const std::string probe = python / "steptrace/libsteptrace.so";
     if (!HasNcclPlugin(variables)) variables["NCCL_PROFILER_PLUGIN"] = probe;
     if (with_cupti) {
       variables["STEPTRACE_INJECTION"] = probe;

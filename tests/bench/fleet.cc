@@ -1,7 +1,8 @@
 // Plays a fleet of agents against a collector, with a simulated job.
 //
-//   fleet ADDRESS RANKS CONNECTIONS STEPS STEPS_PER_BATCH SECONDS_PER_ROUND
+//   fleet ADDRESS RANKS CONNECTIONS STEPS STEPS_PER_BATCH SECONDS_PER_ROUND SCALE
 //
+// A step has SCALE times 2,000 events.
 // It encodes everything first, prints "ready", waits for a line on standard input, sends, and
 // prints the number of events once all are acknowledged. In each round, every rank sends a batch.
 #include <fmt/core.h>
@@ -39,18 +40,21 @@ std::vector<pb::Batch> ByRun(std::vector<pb::Batch> whole) {
 }
 
 absl::Status Play(const std::vector<std::string>& arguments) {
-  if (arguments.size() != 6) return absl::InvalidArgumentError("see the top of fleet.cc");
+  if (arguments.size() != 7) return absl::InvalidArgumentError("see the top of fleet.cc");
   const auto ranks = static_cast<uint32_t>(std::stoul(arguments[1]));
   const size_t connections = std::stoul(arguments[2]);
   const auto steps = static_cast<uint32_t>(std::stoul(arguments[3]));
   const size_t steps_per_batch = std::stoul(arguments[4]);
   const std::chrono::duration<double> round_time(std::stod(arguments[5]));
 
-  const Simulator simulator({.ranks = ranks, .steps = steps, .end_ns = NowNs()});
+  SimulationOptions job = {.ranks = ranks, .steps = steps, .end_ns = NowNs()};
+  const size_t scale = std::stoul(arguments[6]);
+  job.kernels *= scale;
+  const Simulator simulator(job);
   if (simulator.captures() != ranks)
     return absl::InvalidArgumentError("too many steps for one capture a rank");
   // Two blocks a batch, as an agent sends one for the GPU and one for the host.
-  const EncodeOptions options = {.events_per_block = 990 * steps_per_batch,
+  const EncodeOptions options = {.events_per_block = 990 * scale * steps_per_batch,
                                  .steps_per_run = steps_per_batch};
   std::vector<std::vector<pb::Batch>> of_rank(ranks);
   RETURN_IF_ERROR(InParallel(ranks, std::thread::hardware_concurrency(), [&](size_t rank) {

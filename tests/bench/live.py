@@ -23,6 +23,7 @@ from tests.support.processes import (
     Collector,
     Daemon,
     Word,
+    ask,
     eventually,
 )
 
@@ -141,6 +142,36 @@ def bench_gpu(scratch: Path) -> None:
         (job,) = node.collector.ask("jobs")
     report("  stored", f"{job['bytes'] / job['events']:.1f} bytes an event")
     report("the probe, for each GPU record", f"{statistics.median(map(float, costs)):.0f} ns")
+
+
+def bench_sizing(scratch: Path) -> None:
+    """The difference between a long replay and a short one leaves out what is stored once."""
+    trace = next((SHARED / "corpus/kineto/hta-nccl-memory").glob("*.gz"))
+
+    def stored(detail: str, seconds: int) -> tuple[int, int, float]:
+        data, played = scratch / f"{detail}-{seconds}", scratch / f"{detail}-{seconds}.tape"
+        lines = tape.replay(trace, lead_ns=200 * tape.MS, rate=20_000, seconds=seconds)
+        played.write_text(tape.text_of(lines))
+        # No step's number is a multiple of this, so that the sampled ones can be added exactly.
+        flags = "--job", "j", "--detail", detail, "--one-in", "1000000", "--data", str(data)
+        with played.open() as file:
+            command = [str(STEPTRACE), "run", *flags, str(tape.PLAYER)]
+            subprocess.run(command, stdin=file, env=ENVIRONMENT, check=True, capture_output=True)
+        size = sum(path.stat().st_size for path in data.rglob("*") if path.is_file())
+        return size, len(ask("steps", "j", "--data", data)), int(str(lines[-1][1])) / 1e9
+
+    growth = {}
+    for detail in "all", "sampled", "steps":
+        short, long = stored(detail, 10), stored(detail, 60)
+        growth[detail] = (long[0] - short[0]) / (long[1] - short[1])
+        step_seconds = (long[2] - short[2]) / (long[1] - short[1])
+    growth["sampled"] += (growth["all"] - growth["sampled"]) / 100
+    print(f"disk, hta-nccl-memory at 20,000 events a second, in steps of {step_seconds:.2f} s")
+    for detail, size in growth.items():
+        report(
+            f"  --detail {detail}",
+            f"{size:,.0f} bytes a step, {size / step_seconds * 86400 / 1e6:,.0f} MB a GPU-day",
+        )
 
 
 def bench_freshness(scratch: Path) -> None:

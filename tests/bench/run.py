@@ -171,9 +171,10 @@ def play_fleet(collector: Collector, *shape: float) -> tuple[int, float, float]:
 
 def bench_collector(scratch: Path) -> None:
     for title, shape, rounds in [
-        ("64 ranks sending files of 64 steps", (64, 8, 256, 64, 0), ROUNDS),
-        ("512 ranks sending each step, flat out", (512, 64, 60, 1, 0), ROUNDS),
-        ("4,096 ranks sending a step a second", (4096, 512, 30, 1, 1), 1),
+        ("64 ranks sending files of 64 steps", (64, 8, 256, 64, 0, 1), ROUNDS),
+        ("512 ranks sending each step, flat out", (512, 64, 60, 1, 0, 1), ROUNDS),
+        ("4,096 ranks sending a step a second", (4096, 512, 30, 1, 1, 1), 1),
+        ("1,024 ranks sending a step of 20,000 events a second", (1024, 128, 20, 1, 1, 10), 1),
     ]:
         rates = []
         for _ in range(rounds):
@@ -199,7 +200,7 @@ def bench_collector(scratch: Path) -> None:
             "at least 15 million",
             rate >= 15e6,
         )
-        cores = f"{busy / seconds:.2f} cores, " if shape[-1] else ""
+        cores = f"{busy / seconds:.2f} cores, " if shape[4] else ""
         report("  load", f"{cores}{peak / MIB:.0f} MiB, a scrape in {scrape:.2f} s")
 
 
@@ -244,6 +245,7 @@ BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "probe": live.bench_probe,
     "agent": live.bench_agent,
     "gpu": live.bench_gpu,
+    "sizing": live.bench_sizing,
     "freshness": live.bench_freshness,
     "accuracy": diagnosis.bench_accuracy,
     "diagnosis": diagnosis.bench_diagnosis,
@@ -258,7 +260,7 @@ def main() -> None:
     if not set(names) <= set(known):
         sys.exit(f"the benchmarks are: {', '.join(known)}")
     for name in names:
-        if name in ("import", "formats", "size", "gpu", "huge") and not KINETO.exists():
+        if name in ("import", "formats", "size", "gpu", "sizing", "huge") and not KINETO.exists():
             print(f"{name}: skipped, because $STEPTRACE_SHARED holds no corpus of real traces")
             continue
         with tempfile.TemporaryDirectory(dir=BUILD) as scratch:

@@ -114,12 +114,32 @@ def test_every_call_refuses_a_missing_wrong_or_weak_token(cluster, tls):
 def test_every_page_but_the_health_check_refuses_them_too(cluster, tls):
     guarded = Guarded(cluster, tls)
     assert guarded.get("/healthz") == (200, "ok\n")
-    for path in "/metrics", "/", "/later", "/healthz/../metrics", "//metrics", "/metrics?/healthz":
+    pages = (
+        "/",
+        "/steps?job=nlp/a",
+        "/timeline?job=nlp/a&attempt=1&rank=0&step=1",
+        "/page.js",
+        "/page.css",
+    )
+    for path in (
+        *pages,
+        "/metrics",
+        "/later",
+        "/healthz/../metrics",
+        "//metrics",
+        "/metrics?/healthz",
+    ):
         for method in "GET", "HEAD", "POST":
             assert {guarded.get(path, bad, method=method)[0] for bad in ("", WRONG)} == {401}
     statuses = [guarded.get("/metrics", token(role))[0] for role in ROLES]
     assert statuses == [200, 200, 403, 200]
     assert guarded.get("/later", token("read"))[0] == 404
+    run("simulate", "--job", "nlp/a", "--steps", 2, *guarded.where("write"))
+    for path in pages:
+        assert [guarded.get(path, token(role))[0] for role in ROLES] == [403, 200, 403, 200]
+    assert [guarded.get(path, token("vision-read"))[0] for path in pages[1:3]] == [404, 404]
+    assert "nlp" in guarded.get("/", token("read"))[1]
+    assert "nlp" not in guarded.get("/", token("vision-read"))[1]
     login = base64.b64encode(f"anyone:{token('scrape')}".encode()).decode()
     assert guarded.get("/metrics", headers={"Authorization": f"Basic {login}"})[0] == 200
 

@@ -1,17 +1,17 @@
 """Traces dropped beside two agents give the same figures through PromQL and the CLI."""
 
-import json
 import math
 import re
+import signal
 import subprocess
 import urllib.error
-import urllib.parse
 
 import pytest
 
 from tests.e2e.traces import peak_bytes, step_us, trace, write
 from tests.gpu import tape
 from tests.support.processes import BUILD, ENVIRONMENT, ROOT, STEPTRACE, eventually, fetch, run
+from tests.support.prometheus import Prometheus
 
 STEPS = range(1, 41)
 
@@ -23,29 +23,12 @@ def promtool_complaints(page):
     return done.returncode, done.stdout + done.stderr
 
 
-def start_prometheus(cluster, collector):
-    config = cluster.folder / "prometheus.yml"
-    scrape = {"job_name": "steptrace", "static_configs": [{"targets": [collector.http]}]}
-    config.write_text(json.dumps({"global": {"scrape_interval": "1s"}, "scrape_configs": [scrape]}))
-    prometheus = cluster.daemon(
-        "prometheus",
-        f"--config.file={config}",
-        f"--storage.tsdb.path={cluster.folder / 'tsdb'}",
-        "--web.listen-address=127.0.0.1:0",
-    )
-    address = prometheus.wait_for(r'Listening on"? address=(127\.0\.0\.1:[1-9]\d*)').group(1)
-    prometheus.wait_for("Server is ready")
-
-    def promql(query):
-        url = f"http://{address}/api/v1/query?" + urllib.parse.urlencode({"query": query})
-        return [float(series["value"][1]) for series in json.loads(fetch(url))["data"]["result"]]
-
-    return promql
-
-
 def test_promql_and_the_cli_agree_with_the_traces(cluster):
     collector = cluster.collector()
-    promql = start_prometheus(cluster, collector)
+    scrape = {"job_name": "steptrace", "static_configs": [{"targets": [collector.http]}]}
+    promql = cluster.keep(
+        Prometheus.configured(cluster.folder, {"scrape_configs": [scrape]})
+    ).values
     for rank in 0, 1:
         cluster.agent(collector, f"node{rank}", "--host", f"node{rank}")
         folder = cluster.folder / f"node{rank}/vision/train"
@@ -91,7 +74,9 @@ def test_every_metric_is_clean_and_documented(cluster):
     collector = cluster.collector("--max-disk", "1GB")
     cluster.agent(collector, "idle").wait_for("connected")
     run("simulate", "--steps", 2, "--job", 'odd "name" \\ é', "--collector", collector.address)
-    log = write(cluster.folder / "a.log", b"loss = 0.5, step = 1\n")
+    log = write(
+        cluster.folder / "a.log", b"loss = 0.5, step = 1\nRuntimeError: CUDA out of memory.\n"
+    )
     run("import", log, "--collector", collector.address)
     run("run", "--collector", collector.address, BUILD / "tests/train")
     if not tape.PLAYER.exists():
@@ -127,3 +112,31 @@ def test_http_serves_only_its_pages(cluster):
     assert fetch(f"http://{collector.http}/healthz") == "ok\n"
     with pytest.raises(urllib.error.HTTPError, match="404"):
         fetch(f"http://{collector.http}/README.md")
+
+
+def test_an_agent_is_down_only_if_nobody_told_it_to_stop(cluster):
+    collector = cluster.collector()
+    agents = {
+        name: cluster.agent(collector, name, "--host", name)
+        for name in ("stopped", "killed", "running")
+    }
+
+    def up():
+        return dict(re.findall(r'^steptrace_agent_up.*host="(.*)"} (.)', collector.metrics(), re.M))
+
+    eventually(lambda: up() == dict.fromkeys(agents, "1"), "all three")
+    run("run", "--collector", collector.address, BUILD / "tests/train")
+    agents["stopped"].stop()
+    agents["killed"].stop(signal.SIGKILL)
+    eventually(lambda: up() == {"killed": "0", "running": "1"}, "only the killed one to be down")
+
+
+def test_an_incident_counts_once_by_its_kind(cluster):
+    collector = cluster.collector()
+    log = write(cluster.folder / "a.log", b"RuntimeError: CUDA out of memory.\n")
+    for _ in range(2):
+        run("import", log, "--job", "j", "--collector", collector.address)
+    found = re.findall("^steptrace_incidents_total(.*)", collector.metrics(), re.M)
+    assert found == ['{training_job="j",kind="out_of_memory"} 1']
+    run("delete", "j", "--yes", "--collector", collector.address)
+    assert "steptrace_incidents_total" not in collector.metrics()

@@ -273,7 +273,7 @@ def test_the_users_own_nccl_plugin_is_left_alone(tmp_path):
         command = "sh", "-c", 'echo "$NCCL_PROFILER_PLUGIN"'
         return run("run", "--data", tmp_path / "s", *command, env=variables).stdout.strip()
 
-    assert plugin() == str(BUILD / "lib/libsteptrace.so")
+    assert plugin() == str(BUILD / "lib/steptrace/steptrace/libsteptrace.so")
     assert plugin(NCCL_PROFILER_PLUGIN="mine") == "mine"
     (tmp_path / "libnccl-profiler.so").touch()
     assert plugin(LD_LIBRARY_PATH=str(tmp_path)) == ""

@@ -1,0 +1,1 @@
+../../../prometheus/steptrace-alerts.yml
