@@ -4,6 +4,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
+  - binutils
   - gcc=14
   - gxx=14
   # What is built runs wherever glibc is this new.

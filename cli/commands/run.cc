@@ -68,6 +68,8 @@ class RunCommand : public Command {
         {"--drain", "DURATION",
          "How long to wait at the end for the collector to take everything, 20s by default.",
          Into(drain_ns_, ParseDuration)},
+        Switch("--node-agent", "Use the node's agent and no other, even if it has yet to start.",
+               only_node_agent_),
         {"--state", "DIR", "For spools and the local store, ~/.local/state/steptrace by default.",
          Into(home_)},
     };
@@ -78,6 +80,8 @@ class RunCommand : public Command {
   }
 
   absl::Status Run() override {
+    if (only_node_agent_ && !target_.data.empty())
+      return absl::InvalidArgumentError("--node-agent and --data cannot be used together");
     const Children children;
     Variables variables = CurrentVariables();
     request_.set_start_ns(NowNs());
@@ -110,16 +114,29 @@ class RunCommand : public Command {
   }
 
  private:
-  absl::Status FindAgent(const Children& children) {
-    for (const std::string& socket :
-         target_.data.empty() ? ring::AgentSockets() : std::vector<std::string>()) {
+  // If there is one. Given a collector, it must be one that sends there.
+  bool UseNodeAgent(const std::string& collector = "") {
+    for (const std::string& socket : ring::AgentSockets()) {
       const absl::StatusOr<pb::DescribeResponse> agent = DescribeAgent(socket);
-      if (!agent.ok() || (!target_.collector.empty() && agent->collector() != target_.collector))
-        continue;
-      target_.collector = agent->collector();
+      if (!agent.ok() || (!collector.empty() && agent->collector() != collector)) continue;
+      if (target_.collector.empty()) target_.collector = agent->collector();
       socket_ = fs::absolute(socket);
+      return true;
+    }
+    return false;
+  }
+
+  absl::Status FindAgent(const Children& children) {
+    if (only_node_agent_) {
+      if (UseNodeAgent()) return absl::OkStatus();
+      socket_ = fs::absolute(ring::AgentSockets().front());
+      Tell("steptrace",
+           fmt::format(
+               "warning: no agent is at {} yet. Events wait for one, as far as there is room.",
+               socket_.string()));
       return absl::OkStatus();
     }
+    if (target_.data.empty() && UseNodeAgent(target_.collector)) return absl::OkStatus();
     if (home_.empty()) {
       ASSIGN_OR_RETURN(home_, StateHome());
     }
@@ -129,6 +146,13 @@ class RunCommand : public Command {
       if (!named) target_.collector = kDefaultCollector;
       const absl::StatusOr<JobScope> jobs = TryCollector(target_);
       const absl::Status& status = jobs.status();
+      // The collector may be named for queries, with a token that only reads.
+      if (absl::IsPermissionDenied(status) && UseNodeAgent()) {
+        Tell("steptrace",
+             fmt::format("This token cannot write to {}, so the node's agent takes the job.",
+                         target_.collector));
+        return absl::OkStatus();
+      }
       writable_ = jobs.value_or(JobScope());
       // Better now than when the job is over.
       if (!absl::IsDeadlineExceeded(status) && (named || !absl::IsUnavailable(status)))
@@ -170,6 +194,7 @@ class RunCommand : public Command {
     request_.set_failure(DescribeFailure(status));
     request_.set_patience_ns(drain_ns_);
     if (own_agent_) Warn(own_agent_->Tend());
+    if (target_.collector.empty() && only_node_agent_) UseNodeAgent();
     const absl::StatusOr<pb::DrainResponse> drained = DrainAgent(socket_, request_);
     const std::string state = own_agent_ ? own_agent_->state() : "";
     own_agent_.reset();
@@ -213,6 +238,7 @@ class RunCommand : public Command {
   uint32_t one_in_ = 100;
   int64_t stall_ns_ = 0;
   int64_t drain_ns_ = 20 * kSecond;
+  bool only_node_agent_ = false;
   fs::path home_;
   Target target_;
   JobScope writable_;

@@ -14,11 +14,16 @@ void TellSummary(const Target& target, const std::string& job, const std::string
   request.mutable_filter()->add_hosts(host);
   request.mutable_filter()->set_since_ns(since_ns);
   pb::OverviewResponse overview;
-  if (const absl::Status status = Ask(target, request, overview); !status.ok())
-    return Tell("steptrace", absl::IsPermissionDenied(status) || absl::IsUnauthenticated(status)
-                                 ? fmt::format("{} is stored. A summary needs the role read.", job)
-                                 : fmt::format("{} is stored, but there is no summary: {}", job,
-                                               Message(status)));
+  if (const absl::Status status = Ask(target, request, overview); !status.ok()) {
+    // The collector has just taken the job. With no token, it is TLS that keeps this process out.
+    const bool kept_out = absl::IsPermissionDenied(status) || absl::IsUnauthenticated(status) ||
+                          (absl::IsUnavailable(status) && target.data.empty() &&
+                           target.credentials.token_file.empty());
+    return Tell(
+        "steptrace",
+        kept_out ? fmt::format("{} is stored. A summary needs the role read.", job)
+                 : fmt::format("{} is stored, but there is no summary: {}", job, Message(status)));
+  }
   std::string line = fmt::format("{}: {}, ", job, Counted(overview.ranks(), "rank"));
   if (overview.has_step_time()) {
     line += fmt::format("{} of {}", Counted(overview.steps(), "step"),

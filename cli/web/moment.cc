@@ -1,12 +1,13 @@
 #include "cli/web/moment.h"
 
-#include <set>
+#include <algorithm>
 
 #include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
 #include "cli/units.h"
 #include "cli/web/html.h"
 #include "query/answers.h"
+#include "query/rank_steps.h"
 #include "trace/flaws.h"
 #include "trace/status.h"
 
@@ -54,31 +55,36 @@ pb::Filter FilterOf(const pb::StepRow& row) {
   return filter;
 }
 
-// A row for each step: that of the rank on which it took longest.
+int64_t PeriodOf(const pb::StepRow& row) { return PeriodNs(row.step()); }
+
+// Keeps a row for each of the longest steps, with the gap before them counted.
+void Offer(const Roster::Entry& capture, const pb::Step& step, Rows& rows) {
+  if (rows.size() == kSteps && PeriodNs(step) <= PeriodOf(rows.back())) return;
+  const auto same = std::ranges::find_if(rows, [&](const pb::StepRow& row) {
+    return row.attempt() == capture.attempt && row.step().number() == step.number();
+  });
+  if (same != rows.end() && PeriodNs(step) <= PeriodOf(*same)) return;
+  if (same != rows.end()) rows.erase(same);
+  const auto place = std::ranges::upper_bound(rows, PeriodNs(step), std::greater(), PeriodOf);
+  *rows.insert(place, RowOf(capture))->mutable_step() = step;
+  if (rows.size() > kSteps) rows.pop_back();
+}
+
+// The index knows every rank's longest steps, and no gaps. Ranks keep in step, so a few give those.
 absl::StatusOr<Rows> SlowestSteps(const Snapshot& store, const Moment& moment) {
-  pb::StepsRequest request;
-  request.set_job(moment.job);
+  pb::Filter filter;
   if (moment.end_ns) {
-    request.mutable_filter()->set_since_ns(*moment.end_ns - moment.span_ns);
-    request.mutable_filter()->set_until_ns(*moment.end_ns);
+    filter.set_since_ns(*moment.end_ns - moment.span_ns);
+    filter.set_until_ns(*moment.end_ns);
   }
-  ASSIGN_OR_RETURN(const JobView view, JobView::Open(store, moment.job, request.filter()));
-  std::set<uint32_t> ranks;
-  for (const Roster::Entry* capture : view.Captures()) ranks.insert(capture->rank);
-  ASSIGN_OR_RETURN(
-      const std::vector<StepRef> slowest,
-      view.SelectTop(JobView::Order::kSlowest, kSteps * std::max<size_t>(ranks.size(), 1)));
+  ASSIGN_OR_RETURN(const JobView view, JobView::Open(store, moment.job, filter));
+  ASSIGN_OR_RETURN(const std::vector<StepRef> longest,
+                   view.SelectTop(JobView::Order::kSlowest, kSteps));
+  filter = LowestRanks(view, 4).filter();
+  for (const StepRef& step : longest) filter.add_ranks(step.capture->rank);
   Rows rows;
-  std::set<std::pair<uint32_t, int64_t>> seen;
-  for (const StepRef& step : slowest) {
-    if (rows.size() == kSteps || !seen.emplace(step.capture->attempt, step.number).second) continue;
-    ASSIGN_OR_RETURN(pb::StepRun run, view.RunOf(step));
-    if (step.position >= static_cast<uint32_t>(run.steps_size()))
-      return absl::DataLossError("the index of steps does not match their summaries");
-    pb::StepRow& row = rows.emplace_back(RowOf(*step.capture));
-    row.mutable_step()->Swap(run.mutable_steps(static_cast<int>(step.position)));
-    row.mutable_step()->set_number(step.number);
-  }
+  RETURN_IF_ERROR(view.With(filter).ForEachStep(
+      [&](const Roster::Entry& capture, const pb::Step& step) { Offer(capture, step, rows); }));
   return rows;
 }
 
@@ -119,6 +125,8 @@ std::string FiguresOf(const pb::StepRow& row) {
   const pb::Step& step = row.step();
   std::string text =
       fmt::format("Rank {}{}{}", row.rank(), row.host().empty() ? "" : " on ", row.host());
+  if (step.gap_ns() > step.duration_ns() / 10)
+    text += " · gap before it " + HumanDuration(step.gap_ns());
   if (step.has_input_wait_ns()) text += " · input wait " + HumanDuration(step.input_wait_ns());
   for (const pb::DeviceFigures& device : step.devices()) {
     if (!device.has_work()) continue;
@@ -131,7 +139,7 @@ std::string FiguresOf(const pb::StepRow& row) {
 
 // It names no rank: those that wait for a slow one take as long as it does.
 Html StepsTable(const Moment& moment, const Rows& rows) {
-  Html table = TableRow("th", {"Step", "Attempt", "Started, UTC", "Time", "", ""});
+  Html table = TableRow("th", {"Step", "Attempt", "Started, UTC", "Time", "Period", "", ""});
   for (const pb::StepRow& row : rows) {
     const pb::Step& step = row.step();
     table +=
@@ -140,7 +148,8 @@ Html StepsTable(const Moment& moment, const Rows& rows) {
                         std::to_string(row.attempt()),
                         row.clock() == pb::CLOCK_EPOCH ? Utc("%H:%M:%E3S", step.start_ns()) : "",
                         step.duration_ns() > 0 ? HumanDuration(step.duration_ns()) : "",
-                        Meter(Share(step.duration_ns(), rows[0].step().duration_ns()).value_or(0)),
+                        PeriodOf(row) > 0 ? HumanDuration(PeriodOf(row)) : "",
+                        Meter(Share(PeriodOf(row), PeriodOf(rows[0])).value_or(0)),
                         IsPartial(step) ? "partial" : ""});
   }
   return Tag("table", {table}, "steps");
@@ -253,14 +262,17 @@ absl::StatusOr<std::string> ShowMoment(const Snapshot& store, Moment moment) {
               "faint");
   body += Navigation(moment);
   if (rows.empty()) return Document(moment.job, body += Tag("p", {"It has no steps."}));
+  const bool is_timed = PeriodOf(rows[0]) > 0;
   auto chosen = std::ranges::find_if(rows, [&](const pb::StepRow& row) {
     return moment.chosen == std::pair<int64_t, int64_t>(row.attempt(), row.step().number());
   });
   if (chosen == rows.end()) chosen = rows.begin();
   ASSIGN_OR_RETURN(const Html explanation,
-                   Explanation(store, moment, *chosen, chosen == rows.begin()));
-  body += Tag("main", {Tag("section", {Tag("h2", {"The slowest steps"}), StepsTable(moment, rows)}),
-                       Tag("section", {explanation})});
+                   Explanation(store, moment, *chosen, is_timed && chosen == rows.begin()));
+  body += Tag("main",
+              {Tag("section", {Tag("h2", {is_timed ? "The slowest steps" : "Some of its steps"}),
+                               StepsTable(moment, rows)}),
+               Tag("section", {explanation})});
   body += Html::Element("p", {{"id", "trouble"}, {"role", "alert"}}, {""});
   return Document(moment.job, body);
 }

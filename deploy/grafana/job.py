@@ -31,7 +31,8 @@ def spread(metric: str) -> Queries:
     return {
         "median": f'quantile(0.5, {metric}{{{JOB}, quantile="0.5"}})',
         "95th percentile": f'quantile(0.5, {metric}{{{JOB}, quantile="0.95"}})',
-        "longest": f'max({metric}{{{JOB}, quantile="1"}})',
+        # Prometheus 3 stores it as 1.0.
+        "longest": f'max({metric}{{{JOB}, quantile=~"1|1.0"}})',
     }
 
 

@@ -10,6 +10,14 @@ groups:
           summary: "{{ $labels.training_job }} has stopped making steps."
           command: steptrace top '{{ $labels.training_job | reReplaceAll "'" `'\''` }}'
 
+      - alert: SteptraceJobLost
+        expr: max by (training_job) (steptrace_job_state{state=~"agent_lost|failing"})
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "Some or all ranks of {{ $labels.training_job }} are dead, or not heard from."
+          command: steptrace top '{{ $labels.training_job | reReplaceAll "'" `'\''` }}'
+
       - alert: SteptraceStraggler
         expr: |
           max by (training_job, rank, host) (steptrace_lateness_ratio) >= 0.1
@@ -84,9 +92,9 @@ groups:
           command: steptrace status
 
       - alert: SteptraceCollectorDown
-        expr: up{job=~".*steptrace.*"} == 0
+        expr: up{job=~".*steptrace.*"} == 0 or on () absent(steptrace_collector_streams)
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "Prometheus cannot scrape the collector at {{ $labels.instance }}."
+          summary: "Prometheus cannot scrape the collector{{ with $labels.instance }} at {{ . }}{{ end }}."
           command: steptrace status

@@ -20,13 +20,20 @@ groups:
           quantile_over_time(0.25, training_job:steptrace_step_period_seconds:median[3h])
           and training_job:steptrace_step_period_seconds:median
 
-      # A job's series outlast it. This is there only while its steps arrive.
+      - record: training_job:steptrace_last_arrival_timestamp_seconds:max
+        expr: max by (training_job) (steptrace_last_arrival_timestamp_seconds)
+
+      # A job's series outlast it, and this is there only while it trains. A live job's heartbeats
+      # say so. One that is known from files must keep sending, so that an import raises no alert. A
+      # simulated one counts, so that alerts can be tried.
       - record: training_job:steptrace_stepping:bool
         expr: |
-          group by (training_job) (
-            time() - max by (training_job) (steptrace_last_arrival_timestamp_seconds)
-              < 120 + 3 * training_job:steptrace_step_period_seconds:median)
-          unless on (training_job) steptrace_job_stalled == 1
+          group by (training_job) (steptrace_job_state{state=~"healthy|paused"})
+          or group by (training_job) (
+            (steptrace_job_simulated == 1
+              or (training_job:steptrace_last_arrival_timestamp_seconds:max
+                and changes(training_job:steptrace_last_arrival_timestamp_seconds:max[10m]) > 0))
+            unless on (training_job) last_over_time(steptrace_job_state[15m]))
 
       # The GPU's ratios are shares of the step. This turns them into shares of the period.
       - record: training_job:steptrace_in_step:ratio

@@ -37,7 +37,7 @@ tests:
               summary: The other ranks of j wait for rank 3 on h, for 25% of each step.
               command: steptrace stragglers 'j' --since 15m
 
-  - name: a job that has ended has no straggler
+  - name: an imported job has no straggler
     interval: 1m
     input_series:
       - {series: 'steptrace_last_arrival_timestamp_seconds{training_job="j", rank="0"}', values: 0x40}
@@ -180,6 +180,7 @@ tests:
     input_series:
       - {series: 'up{job="other", instance="o"}', values: 0x30}
       - {series: 'up{job="steptrace", instance="c"}', values: 1x10 0x20}
+      - {series: 'steptrace_collector_streams{instance="c"}', values: 1x10 stale}
     alert_rule_test:
       - {alertname: SteptraceCollectorDown, eval_time: 10m}
       - alertname: SteptraceCollectorDown
@@ -189,3 +190,62 @@ tests:
             exp_annotations:
               summary: Prometheus cannot scrape the collector at c.
               command: steptrace status
+
+  - name: the collector is no longer a target
+    interval: 1m
+    input_series:
+      - {series: 'steptrace_collector_streams{instance="c"}', values: 1x10 stale}
+    alert_rule_test:
+      - {alertname: SteptraceCollectorDown, eval_time: 10m}
+      - alertname: SteptraceCollectorDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Prometheus cannot scrape the collector.
+              command: steptrace status
+
+  - name: a node dies under a job
+    interval: 1m
+    input_series:
+      - {series: 'steptrace_job_state{training_job="j", state="healthy"}', values: 1x5 stale}
+      - {series: 'steptrace_job_state{training_job="j", state="agent_lost"}', values: _x6 1x20}
+    alert_rule_test:
+      - {alertname: SteptraceJobLost, eval_time: 7m}
+      - alertname: SteptraceJobLost
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, training_job: j}
+            exp_annotations:
+              summary: Some or all ranks of j are dead, or not heard from.
+              command: steptrace top 'j'
+
+  - name: a live job's straggler ends with it
+    interval: 1m
+    input_series:
+      - {series: 'steptrace_job_state{training_job="j", state="healthy"}', values: 1x10 stale}
+      - {series: 'steptrace_last_arrival_timestamp_seconds{training_job="j", rank="0"}', values: 0+60x10 600x10}
+      - {series: 'steptrace_lateness_ratio{training_job="j", rank="3", host="h"}', values: 0.25x30}
+    alert_rule_test:
+      - alertname: SteptraceStraggler
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, training_job: j, rank: "3", host: h}
+            exp_annotations:
+              summary: The other ranks of j wait for rank 3 on h, for 25% of each step.
+              command: steptrace stragglers 'j' --since 15m
+      - {alertname: SteptraceStraggler, eval_time: 12m}
+
+  - name: a job whose profiles come every six minutes
+    interval: 1m
+    input_series:
+      - {series: 'steptrace_last_arrival_timestamp_seconds{training_job="j", rank="0"}', values: 0x5 360x5 720x5 1080x5}
+      - {series: 'steptrace_lateness_ratio{training_job="j", rank="3", host="h"}', values: 0.25x30}
+    alert_rule_test:
+      - alertname: SteptraceStraggler
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, training_job: j, rank: "3", host: h}
+            exp_annotations:
+              summary: The other ranks of j wait for rank 3 on h, for 25% of each step.
+              command: steptrace stragglers 'j' --since 15m

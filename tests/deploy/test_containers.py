@@ -165,7 +165,7 @@ def test_the_charts_pods_trace_the_training_job(cluster, credentials):
         output(*map(node.moved, pod["initContainers"][0]["command"]))
         fields = {
             "metadata.namespace": "vision",
-            "metadata.labels['batch.kubernetes.io/job-name']": "train",
+            "metadata.labels['job-name']": "train",
         }
         variables, _ = expand(pod["containers"][0], fields)
         env = {name: node.moved(value) for name, value in variables.items()}
@@ -184,7 +184,7 @@ def test_the_charts_pods_trace_the_training_job(cluster, credentials):
         assert {
             row["host"] for row in ask("steps", "vision/train", *as_reader(grpc, credentials))
         } == {"node-7"}
-        assert "vision/train" in done.stderr
+        assert done.stderr == "steptrace: vision/train is stored. A summary needs the role read.\n"
         assert agent.stop() == 0
 
     (endpoint,) = made["ServiceMonitor", "st-collector"]["spec"]["endpoints"]

@@ -15,6 +15,8 @@ from tests.support.prometheus import Prometheus
 BOARDS = [json.loads(path.read_text()) for path in sorted(generate.FOLDER.glob("*.json"))]
 RULES = ROOT / "deploy/prometheus"
 ALERTS = yaml.safe_load((RULES / "steptrace-alerts.yml").read_text())["groups"][0]["rules"]
+# The machine's disk may really be nearly full.
+FIRING = 'ALERTS{alertstate="firing", alertname!="SteptraceDiskNearlyFull"}'
 
 
 class Watched:
@@ -52,7 +54,12 @@ class Watched:
             credentials / "admin.token",
         )
         for path in RULES.glob("steptrace-*.yml"):
-            (credentials / path.name).write_text(re.sub(r"for: \d+m", "for: 0s", path.read_text()))
+            rules = yaml.safe_load(path.read_text())
+            for rule in rules["groups"][0]["rules"]:
+                # That one holds until the first scrape.
+                if rule.get("alert") != "SteptraceCollectorDown":
+                    rule.pop("for", None)
+            (credentials / path.name).write_text(json.dumps(rules))
         config = (RULES / "prometheus.yml").read_text().replace("collector.example:7711", self.http)
         self.prometheus = cluster.keep(Prometheus.configured(credentials, yaml.safe_load(config)))
 
@@ -60,9 +67,7 @@ class Watched:
         run("simulate", "--job", job, "--kernels", 40, *flags, *self.where)
 
     def firing(self):
-        # The machine's disk may really be nearly full.
-        query = 'ALERTS{alertstate="firing", alertname!="SteptraceDiskNearlyFull"}'
-        return self.prometheus.labels(query, "alertname", "training_job", "rank")
+        return self.prometheus.labels(FIRING, "alertname", "training_job", "rank")
 
     def health(self):
         return dict(
@@ -96,9 +101,7 @@ def test_every_query_has_data_and_each_fault_fires_its_alert(cluster, watched):
     eventually(
         lambda: min(prometheus.values(f"count_over_time({usual}[1h])")) >= 20, "a usual period"
     )
-    assert (
-        prometheus.values('count_over_time(ALERTS{alertname!="SteptraceDiskNearlyFull"}[1h])') == []
-    )
+    assert prometheus.values(f"count_over_time({FIRING}[1h])") == []
 
     watched.simulate("slows", "--ranks", 8, "--steps", 20, "--fault", "link", "--fault-step", 1)
     watched.simulate("faulty", "--ranks", 8, "--fault", "input", "--fault-rank", 5)
@@ -108,11 +111,17 @@ def test_every_query_has_data_and_each_fault_fires_its_alert(cluster, watched):
         ("SteptraceJobSlower", "slows", ""),
         ("SteptraceJobStalled", "hung", ""),
     }
+    # The simulator sends one heartbeat, and so its hung job is soon lost too.
+    expected.add(("SteptraceJobLost", "hung", ""))
     seen = set()
-    eventually(lambda: seen.update(watched.firing()) or seen >= expected, "the three alerts")
+    eventually(lambda: seen.update(watched.firing()) or seen >= expected, "the alerts")
     assert seen == expected
     health = {"healthy": "healthy", "slows": "slower", "faulty": "straggler"}
-    eventually(lambda: watched.health().items() >= health.items(), "their health")
+    had = prometheus.labels(
+        "last_over_time(training_job:steptrace_health:info[1h])", "training_job", "state"
+    )
+    assert had >= set(health.items())
+    assert {state for job, state in had if job == "healthy"} == {"healthy"}
     assert {4} == set(
         prometheus.values(
             'max_over_time(training_job_part:steptrace_gpus:wasted{part="stalled"}[1h])'

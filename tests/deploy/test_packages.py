@@ -143,6 +143,21 @@ def test_renewing_the_certificate_keeps_the_authority_and_the_tokens(credentials
     }
 
 
+def test_a_token_that_is_made_again_replaces_the_old_one(credentials):
+    old, kept = (
+        (credentials / f"{name}.token").read_text().strip() for name in ("reader", "agent")
+    )
+    (credentials / "reader.token").unlink()
+    output(ROOT / "deploy/make-credentials", credentials, "collector")
+    new, access = (
+        (credentials / "reader.token").read_text().strip(),
+        (credentials / "access").read_text(),
+    )
+    assert [token in access for token in (old, kept, new)] == [False, True, True]
+    with pytest.raises(AssertionError, match="Leave out any scheme and port"):
+        output(ROOT / "deploy/make-credentials", credentials, "collector:7710")
+
+
 def test_bash_completes_commands_flags_choices_and_jobs(tmp_path):
     for job in "vision/train", "vile $(touch harm)":
         run("simulate", "--steps", 1, "--job", job, "--data", tmp_path / "store")

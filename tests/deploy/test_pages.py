@@ -105,12 +105,12 @@ def test_a_spike_leads_to_its_steps_and_the_slowest_to_perfetto(cluster, viewer,
         row for row in rows if early - 90_000 - row["duration_ns"] / 1e6 < start_ms(row) < early
     ]
     longest_first = dict.fromkeys(
-        row["step"] for row in sorted(then, key=lambda row: -row["duration_ns"])
+        row["step"] for row in sorted(then, key=lambda row: -row["period_ns"])
     )
     assert first_cells(page) == list(longest_first)[:20]
 
     page.goto(dashboard_link(collector, "vision/train", int(start_ms(rows[-1])) + 5000))
-    slowest = max(rows, key=lambda row: row["duration_ns"])["step"]
+    slowest = max(rows, key=lambda row: row["period_ns"])["step"]
     assert first_cells(page)[0] == slowest
     assert set(first_cells(page)[:5]) == set(range(996, 1001))
     page.screenshot(path=tmp_path / "steps.png", full_page=True)
@@ -174,7 +174,7 @@ def test_names_stay_text_and_a_failure_is_shown(cluster, viewer, browser):
     # The trace is years older than the moment at which it was scraped.
     page.goto(dashboard_link(collector, HOSTILE, 1_800_000_000_000))
     expect(page.locator(".note")).to_contain_text("No stored step lies in")
-    assert first_cells(page) == list(range(8, 0, -1))
+    assert sorted(first_cells(page)) == list(range(1, 9))
     run("delete", HOSTILE, "--yes", "--collector", collector.address)
     page.get_by_role("button", name="Open rank 0 in Perfetto").click()
     expect(page.get_by_role("alert")).to_contain_text("The collector cannot show this")
@@ -200,6 +200,15 @@ def test_a_wrong_address_says_what_is_wrong(cluster, path, status, says):
         fetch(f"http://{collector.http}/{path}")
     assert (refusal.value.code, refusal.value.headers.get_content_type()) == (status, "text/plain")
     assert says in refusal.value.read().decode()
+
+
+def test_a_gap_between_steps_is_found(cluster):
+    collector = cluster.collector()
+    file = write(cluster.folder / "t.json", trace(0, [1, 2, 3, 50, 51, 52, 99, 100]))
+    run("import", file, "--job", "j", "--collector", collector.address)
+    page = fetch(f"http://{collector.http}/steps?job=j")
+    assert re.findall(r">(\d+)</a></td>", page)[:2] == ["99", "50"]
+    assert "gap before it 234" in page
 
 
 def test_a_job_with_only_a_log_has_a_page(cluster):

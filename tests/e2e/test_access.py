@@ -166,6 +166,28 @@ def test_client_certificates_are_demanded_everywhere(cluster, tokens):
     run("simulate", "--steps", 1, *where, expect=1 if tokens else 0)
 
 
+def test_an_expired_certificate_is_refused(cluster):
+    guarded = Guarded(cluster, certificates=True)
+    authority, client = guarded.authority, guarded.authority.issue("dashboard")
+    where = (
+        "--collector",
+        guarded.collector.address,
+        *guarded.tls,
+        "--client-cert",
+        client[0],
+        "--client-key",
+        client[1],
+    )
+    assert ask("jobs", *where) == []
+    authority.expire("dashboard")
+    assert "has expired" in run("jobs", *where, expect=1).stderr
+    with pytest.raises((ssl.SSLError, ConnectionError)):
+        guarded.get("/metrics", client=client)
+    guarded.collector.stop()
+    authority.expire("server")
+    assert "server.pem has expired" in run(*guarded.collector.command[1:], expect=1).stderr
+
+
 def test_a_team_reads_writes_and_deletes_only_its_own_jobs(cluster):
     guarded = Guarded(cluster)
     file = write(cluster.folder / "a.json", trace(0, [1, 2]))
@@ -321,3 +343,11 @@ def test_run_keeps_to_its_teams_names_and_says_when_it_is_refused(cluster):
     assert "is stored" not in refused
     assert "refused a batch" in guarded.collector.text()
     assert [job["steps"] for job in ask("jobs", *guarded.where("read"))] == [20]
+
+
+def test_a_job_of_someone_who_may_only_read_goes_through_the_nodes_agent(cluster):
+    guarded = Guarded(cluster, tls=False)
+    cluster.node_agent(guarded.collector, *guarded.token_flags("write")).wait_for("connected")
+    spelled_otherwise = guarded.collector.address.replace("127.0.0.1", "localhost")
+    where = "--collector", spelled_otherwise, *guarded.token_flags("read")
+    assert "j: 1 rank, 20 steps" in run("run", "--job", "j", *where, BUILD / "tests/train").stderr

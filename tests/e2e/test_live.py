@@ -543,3 +543,15 @@ def test_the_example_grpc_client(cluster, tmp_path):
     steps = collector.ask("steps", "example")
     assert [(row["step"], row["loss"]) for row in steps] == [(n, 1 / n) for n in range(1, 11)]
     assert all(row["input_wait_ns"] >= 10e6 for row in steps)
+
+
+def test_a_job_can_insist_on_a_node_agent_that_starts_after_it(cluster):
+    collector = cluster.collector()
+    program = Program(STEPTRACE, "run", "--job", "j", "--node-agent", "--", *python(OBEDIENT))
+    program.step(3)
+    cluster.node_agent(collector)
+    eventually(lambda: collector.ask("jobs"), "the job")
+    program.step(2)
+    assert program.finish() == 0
+    assert [row["step"] for row in collector.ask("steps", "j")] == [1, 2, 3, 4, 5]
+    assert not (cluster.folder / "home").exists()

@@ -2,6 +2,7 @@
 
 import ssl
 import subprocess
+import time
 from pathlib import Path
 
 from tests.support.processes import Word
@@ -27,6 +28,15 @@ class Authority:
             *(name, "-CA", self.certificate, "-CAkey", self.key),
             *("-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"),
         )
+
+    def expire(self, name: str) -> None:
+        """Issues it again, for no time at all."""
+        certificate, _ = self.make(name, "-addext", "subjectAltName=IP:127.0.0.1")
+        command: list[Word] = ["openssl", "x509", "-in", certificate, "-days", "0"]
+        command += "-CA", self.certificate, "-CAkey", self.key
+        certificate.write_bytes(subprocess.check_output(list(map(str, command))))
+        # Its last second is the one in which it was signed.
+        time.sleep(1.1)
 
     def context(self, client: tuple[Path, Path] | None = None) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=self.certificate)
