@@ -1,3 +1,5 @@
+#include <openssl/crypto.h>
+
 #include <array>
 
 #include <algorithm>
@@ -6,6 +8,8 @@
 
 int main(int argc, char** argv) {
   using namespace steptrace;
+  // gRPC's threads outlast main, and OpenSSL would free at exit what they still use.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   auto listed = std::to_array<CommandEntry>({
       {"collector", "Store what agents send, answer queries, and serve /metrics.",
        MakeCollectorCommand()},
