@@ -1,6 +1,7 @@
 # Each stand-in has the real one's name, in a folder that tests put on LD_LIBRARY_PATH.
 # They are loaded beside the probe, which has no sanitizer.
 string(REGEX REPLACE "-f(no-)?sanitize[^ ]*" "" CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS}")
+string(REGEX REPLACE "[^ ]*/tools/tsan/[^ ]*" "" CMAKE_EXE_LINKER_FLAGS "${CMAKE_EXE_LINKER_FLAGS}")
 function(stand_in target source name version folder)
   add_library(${target} SHARED ${source})
   steptrace_target(${target})
