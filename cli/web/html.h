@@ -15,8 +15,10 @@ class Html {
   using Pairs = std::vector<std::pair<std::string_view, std::string>>;
 
   Html() = default;
+  // NOLINTBEGIN(google-explicit-constructor)
   Html(const std::string& text);
   Html(const char* text) : Html(std::string(text)) {}
+  // NOLINTEND(google-explicit-constructor)
 
   // The tag and the attributes' names are literals. With no content, it is a void element.
   static Html Element(std::string_view tag, const Pairs& attributes,

@@ -15,15 +15,16 @@ GLIBC = re.compile(r"lib(c|m|dl|rt|pthread|resolv|util)\.so\.\d+")
 LIBRARIES = "lib/steptrace-libraries"
 
 
-def licences(library: Path) -> tuple[str, list[Path]]:
-    """The package that it is from, and the files with that package's terms."""
+def licences(library: Path) -> tuple[str, str]:
+    """The package that it is from, and that package's terms."""
     for record in (library.parents[1] / "conda-meta").glob("*.json"):
         package = json.loads(record.read_text())
         if f"lib/{library.name}" in package["files"]:
-            terms = Path(package["extracted_package_dir"], "info/licenses").rglob("*")
-            return package["name"], [path for path in terms if path.is_file()]
+            files = Path(package["extracted_package_dir"], "info/licenses").rglob("*")
+            texts = [path.read_text(errors="replace") for path in files if path.is_file()]
+            return package["name"], "\n".join([package["license"], *texts])
     name = output("dpkg-query", "--search", f"*/{library.parent.name}/{library.name}").split(":")[0]
-    return name, [Path("/usr/share/doc", name, "copyright")]
+    return name, Path("/usr/share/doc", name, "copyright").read_text(errors="replace")
 
 
 def bundle(build: Path, prefix: Path) -> None:
@@ -35,8 +36,7 @@ def bundle(build: Path, prefix: Path) -> None:
         copy = shutil.copyfile(found, prefix / LIBRARIES / name)
         output("strip", "--strip-unneeded", copy)
         output("patchelf", "--remove-rpath", copy)
-        package, files = licences(Path(found).resolve())
-        terms = "\n".join(path.read_text(errors="replace") for path in files)
+        package, terms = licences(Path(found).resolve())
         write(prefix / "share/doc/steptrace/libraries" / package, terms)
     # Unlike a RUNPATH, this holds for the libraries' libraries too, and beats LD_LIBRARY_PATH.
     output(

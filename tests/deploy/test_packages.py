@@ -48,6 +48,7 @@ def test_the_tarball_runs_wherever_it_is_unpacked(cluster, packages, tmp_path):
     terms = {
         path.name: path.read_text() for path in (prefix / "share/doc/steptrace/libraries").iterdir()
     }
+    assert all(terms.values())
     assert any("rocksdb" in name and "Apache" in text for name, text in terms.items())
     assert ("glibc2.28" in packages[".gz"].name) == (BUILD.name == "conda")
 
