@@ -75,7 +75,7 @@ target_link_libraries(steptrace_cli
 
 add_executable(steptrace main.cc)
 steptrace_target(steptrace)
-target_link_libraries(steptrace PRIVATE steptrace_cli OpenSSL::Crypto)
+target_link_libraries(steptrace PRIVATE steptrace_cli OpenSSL::Crypto spdlog::spdlog)
 # Records are many small allocations, freed on other threads. Sanitizers bring their own allocator.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)

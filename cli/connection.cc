@@ -1,7 +1,5 @@
 #include "cli/connection.h"
 
-#include <spdlog/spdlog.h>
-
 #include "collector/collector.h"
 #include "query/query_service.h"
 #include "storage/store.h"
@@ -14,8 +12,6 @@ Connection::~Connection() = default;
 
 absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Target& target, Purpose purpose,
                                                              const Address* shared) {
-  // What a daemon would log, a command gets back as an error.
-  if (shared == nullptr) spdlog::set_level(spdlog::level::off);
   std::unique_ptr<Connection> connection(new Connection(target));
   if (target.data.empty()) {
     RETURN_IF_ERROR(target.credentials.Check());

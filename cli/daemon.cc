@@ -29,6 +29,7 @@ void BecomeDaemon() {
     setrlimit(RLIMIT_NOFILE, &files);
   }
   spdlog::set_default_logger(spdlog::stderr_logger_mt("steptrace"));
+  spdlog::set_level(spdlog::level::info);
   spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l: %v", spdlog::pattern_time_type::utc);
 }
 

@@ -1,4 +1,5 @@
 #include <openssl/crypto.h>
+#include <spdlog/spdlog.h>
 
 #include <array>
 
@@ -10,6 +11,8 @@ int main(int argc, char** argv) {
   using namespace steptrace;
   // gRPC's threads outlast main, and OpenSSL would free at exit what they still use.
   OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+  // Only a daemon has a log. Any other command reports its own failures.
+  spdlog::set_level(spdlog::level::off);
   auto listed = std::to_array<CommandEntry>({
       {"collector", "Store what agents send, answer queries, and serve /metrics.",
        MakeCollectorCommand()},

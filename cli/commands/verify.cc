@@ -1,4 +1,3 @@
-#include <spdlog/spdlog.h>
 
 #include "cli/commands/commands.h"
 #include "cli/query_client.h"
@@ -60,7 +59,6 @@ class VerifyCommand : public Command {
   absl::Status Salvage() const {
     if (target_.data.empty())
       return absl::InvalidArgumentError("--salvage needs --data, with the collector stopped");
-    spdlog::set_level(spdlog::level::off);
     if (!absl::IsDataLoss(Store::Open(target_.data, {.read_only = true}).status())) {
       Tell("", "The log is not damaged, so there is nothing to salvage.");
       return absl::OkStatus();

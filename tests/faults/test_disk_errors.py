@@ -17,6 +17,7 @@ def attempt(*words, env=None):
     done = subprocess.run(command, env=ENVIRONMENT | (env or {}), capture_output=True, text=True)
     assert done.returncode in (0, 1), done.stderr
     assert "Sanitizer" not in done.stderr, done.stderr
+    assert not re.search(r"\[(warning|error)]", done.stdout), "the log is not a result"
     return done
 
 
