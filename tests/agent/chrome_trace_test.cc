@@ -2,6 +2,7 @@
 #include <random>
 
 #include "agent/formats/json_scan.h"
+#include "tests/support/one_line.h"
 #include "tests/support/property.h"
 #include "tests/support/traces.h"
 #include "trace/flaws.h"
@@ -134,7 +135,7 @@ TEST(ChromeTrace, ReadsTheCategoriesAndThreadsOf2021) {
               kOriginUs + 1))
           .Text());
   EXPECT_EQ(encoded.steps[0].duration_ns(), 25'000);
-  EXPECT_EQ(encoded.steps[0].devices(0).ShortDebugString(),
+  EXPECT_EQ(OneLine(encoded.steps[0].devices(0)),
             R"(gpu: 2 work { compute_ns: 20000 streams { stream: "7" busy_ns: 20000 } })");
 }
 

@@ -3,6 +3,7 @@
 
 #include "agent/live/event_stream.h"
 #include "agent/live/live_capture.h"
+#include "tests/support/one_line.h"
 #include "tests/support/property.h"
 #include "tests/support/traces.h"
 #include "trace/block_codec.h"
@@ -169,7 +170,7 @@ RC_GTEST_PROP(Live, FiguresAreThoseOfAFileHoweverEventsAreDividedAndAgentsDie, (
     for (pb::Step* step : {&found[at], &expected[at]}) {
       for (pb::DeviceFigures& device : *step->mutable_devices()) device.clear_peak_reserved_bytes();
     }
-    RC_ASSERT(found[at].DebugString() == expected[at].DebugString());
+    RC_ASSERT(OneLine(found[at]) == OneLine(expected[at]));
   }
 }
 

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "agent/logs/log_reader.h"
+#include "tests/support/one_line.h"
 #include "tests/support/property.h"
 #include "tests/support/traces.h"
 
@@ -41,7 +42,7 @@ std::vector<std::string> Read(std::string_view text, bool findings = false,
     }
     for (pb::Finding& finding : draft.findings) {
       finding.clear_line();
-      if (findings) lines.push_back(finding.ShortDebugString());
+      if (findings) lines.push_back(OneLine(finding));
     }
   }
   return lines;
@@ -161,9 +162,9 @@ RC_GTEST_PROP(Logs, GiveTheSameRecordsHoweverTheTextIsDivided, ()) {
       if (rest.empty()) reader.Finish();
       for (CaptureDraft& draft : reader.Take()) {
         for (const pb::Step& step : draft.logged_steps)
-          by_id[{draft.id, true, draft.first_logged_step++}] = step.DebugString();
+          by_id[{draft.id, true, draft.first_logged_step++}] = OneLine(step);
         for (const pb::Finding& finding : draft.findings)
-          by_id[{draft.id, false, draft.first_finding++}] = finding.DebugString();
+          by_id[{draft.id, false, draft.first_finding++}] = OneLine(finding);
       }
     }
     return by_id;

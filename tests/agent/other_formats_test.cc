@@ -1,4 +1,5 @@
 // XLA's profiles, plain Chrome traces and timelines-chart data.
+#include "tests/support/one_line.h"
 #include "tests/support/property.h"
 #include "tests/support/traces.h"
 #include "trace/flaws.h"
@@ -91,13 +92,13 @@ TEST(Xplane, StepsWorkAndMemoryFollowTheDefinitions) {
     EXPECT_EQ(encoded.capture.host(), "node1");
     ASSERT_EQ(encoded.steps.size(), 1);
     EXPECT_EQ(
-        encoded.steps[0].ShortDebugString(),
+        OneLine(encoded.steps[0]),
         "number: 7 source: STEP_SOURCE_MARKER start_ns: 10000 duration_ns: 40000 host_ns: 20000 "
         "input_wait_ns: 3000 devices { gpu: 1 "
         R"(work { compute_ns: 30000 streams { stream: "13" busy_ns: 30000 } } peak_allocated_bytes: 2100 })");
-    EXPECT_EQ(encoded.batches[0].findings(0).findings(0).peak().ShortDebugString(),
+    EXPECT_EQ(OneLine(encoded.batches[0].findings(0).findings(0).peak()),
               R"(bytes: 2100 holders { name: "dense" bytes: 1000 count: 2 } other_bytes: 1100)");
-    EXPECT_EQ(Must(OpenDetails(encoded.batches[0].step_runs(0))).launches(0).ShortDebugString(),
+    EXPECT_EQ(OneLine(Must(OpenDetails(encoded.batches[0].step_runs(0))).launches(0)),
               R"(grid: "4,1,1" block: "64,1,1" registers: 30 occupancy: 0.5 duration_ns: 30000)");
   }
 }

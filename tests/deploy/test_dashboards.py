@@ -9,7 +9,7 @@ import yaml
 
 from deploy.grafana import generate
 from tests.deploy.hosts import addresses, output
-from tests.support.processes import BUILD, ROOT, STEPTRACE, eventually, run
+from tests.support.processes import BUILD, ROOT, SANITIZED, STEPTRACE, eventually, run
 from tests.support.prometheus import Prometheus
 
 BOARDS = [json.loads(path.read_text()) for path in sorted(generate.FOLDER.glob("*.json"))]
@@ -22,7 +22,7 @@ FIRING = 'ALERTS{alertstate="firing", alertname!="SteptraceDiskNearlyFull"}'
 class Watched:
     """A collector with TLS and tokens, and Prometheus. Only its alerts' waits are shortened."""
 
-    def __init__(self, cluster, credentials):
+    def __init__(self, cluster, credentials, scrape_seconds=1):
         collector = cluster.daemon(
             *(
                 STEPTRACE,
@@ -61,7 +61,9 @@ class Watched:
                     rule.pop("for", None)
             (credentials / path.name).write_text(json.dumps(rules))
         config = (RULES / "prometheus.yml").read_text().replace("collector.example:7711", self.http)
-        self.prometheus = cluster.keep(Prometheus.configured(credentials, yaml.safe_load(config)))
+        self.prometheus = cluster.keep(
+            Prometheus.configured(credentials, yaml.safe_load(config), scrape_seconds)
+        )
 
     def simulate(self, job, *flags):
         run("simulate", "--job", job, "--kernels", 40, *flags, *self.where)
@@ -75,11 +77,6 @@ class Watched:
         )
 
 
-@pytest.fixture
-def watched(cluster, credentials):
-    return Watched(cluster, credentials)
-
-
 def fill(query, variables):
     variables = variables | {
         "__rate_interval": "1m",
@@ -90,7 +87,8 @@ def fill(query, variables):
     return re.sub(r"\$(\w+)", lambda name: variables[name[1]], query)
 
 
-def test_every_query_has_data_and_each_fault_fires_its_alert(cluster, watched):
+def test_every_query_has_data_and_each_fault_fires_its_alert(cluster, credentials):
+    watched = Watched(cluster, credentials)
     prometheus = watched.prometheus
     agent = cluster.daemon(STEPTRACE, "agent", "--state", cluster.folder / "agent", *watched.where)
     agent.wait_for("connected")
@@ -165,7 +163,8 @@ def test_every_query_has_data_and_each_fault_fires_its_alert(cluster, watched):
     } == {"ok"}
 
 
-def test_4096_ranks_give_panels_that_can_be_read(watched):
+def test_4096_ranks_give_panels_that_can_be_read(cluster, credentials):
+    watched = Watched(cluster, credentials, scrape_seconds=30 if SANITIZED else 15)
     watched.simulate(
         "large",
         "--ranks",

@@ -15,10 +15,11 @@ class Prometheus(Daemon):
         self.wait_for("Server is ready")
 
     @classmethod
-    def configured(cls, folder: Path, config: dict[str, Any]) -> "Prometheus":
-        """It scrapes and evaluates each second, whatever the configuration says."""
-        each_second = {"global": {"scrape_interval": "1s", "evaluation_interval": "1s"}}
-        (path := folder / "prometheus.yml").write_text(json.dumps(config | each_second))
+    def configured(cls, folder: Path, config: dict[str, Any], seconds: int = 1) -> "Prometheus":
+        """It evaluates each second, whatever the configuration says. A scrape gets `seconds`."""
+        pace = dict.fromkeys(["scrape_interval", "scrape_timeout"], f"{seconds}s")
+        pace["evaluation_interval"] = "1s"
+        (path := folder / "prometheus.yml").write_text(json.dumps(config | {"global": pace}))
         return cls(
             folder / "prometheus.log",
             f"--config.file={path}",

@@ -1,6 +1,7 @@
 // The definitions of docs/figures.md, from a trace's text to its step summaries.
 #include <map>
 
+#include "tests/support/one_line.h"
 #include "tests/support/property.h"
 #include "tests/support/traces.h"
 #include "trace/flaws.h"
@@ -203,7 +204,7 @@ TEST(Figures, CollectivesKeepTheirKindGroupSequenceSizeAndHiddenPart) {
   const auto& collectives = details.steps(0).collectives();
   ASSERT_EQ(collectives.size(), 2);
   EXPECT_EQ(
-      collectives[0].ShortDebugString(),
+      OneLine(collectives[0]),
       R"(kind: "allgather" group: "3" sequence: 17 bytes: 20 start_delta_ns: 20000 duration_ns: 30000 hidden_ns: 5000)");
   EXPECT_EQ(collectives[1].kind(), "alltoall");
 }
@@ -241,7 +242,7 @@ TEST(Figures, Tf1RunsOpenWithSourceNodesAndOnlyNumberedStreamsAreWork) {
   EXPECT_EQ(encoded.steps[1].source(), pb::STEP_SOURCE_RUN);
   EXPECT_FALSE(IsPartial(encoded.steps[1]));
   EXPECT_EQ(
-      encoded.steps[1].devices(0).ShortDebugString(),
+      OneLine(encoded.steps[1].devices(0)),
       R"(gpu: 1 work { compute_ns: 30000 exposed_copy_ns: 5000 streams { stream: "14" busy_ns: 35000 } } peak_allocated_bytes: 5096)");
 }
 
