@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import random
+import re
 import signal
 import socket
 import struct
@@ -138,8 +139,9 @@ def test_the_probe_exports_only_its_own_symbols_and_needs_only_libc():
         "ncclProfiler_v5",
     ]
     needed = subprocess.check_output(["readelf", "-d", library], text=True)
-    assert "stdc++" not in needed
-    assert needed.count("(NEEDED)") <= 3
+    # Before 2.34, glibc came in more parts.
+    parts = set(re.findall(r"Shared library: \[(\w+)", needed))
+    assert {"libc"} <= parts <= {"ld", "libc", "libdl", "libm", "libpthread"}
 
 
 def test_an_agent_that_starts_late_stops_and_is_killed(cluster, trainer):
