@@ -1,6 +1,7 @@
 """Bad connections and bad clocks lose nothing, and raise no false alarm."""
 
 import random
+import re
 import time
 
 import pytest
@@ -66,6 +67,10 @@ def test_clocks_that_differ_and_jump_by_hours(cluster, whose):
     keep = ("--keep-events", "20s", "--keep-steps", "10m")
     collector = cluster.collector(*keep, env=clock(files["collector"], 3 * HOUR))
     cluster.agent(collector, "job", env=clock(files["agent"], -5 * HOUR)).wait_for("watching")
+    heard = eventually(
+        lambda: re.search(r"heartbeat_timestamp_seconds{.* (.*)", collector.metrics()), "the agent"
+    )
+    assert round((float(heard[1]) - time.time()) / HOUR) == 3
     live = {"STEPTRACE_SOCKET": str(cluster.folder / "job.sock"), "STEPTRACE_JOB": "live"}
     program = Program(*python(OBEDIENT), env=WITH_PROBE | live)
     work = Workload(cluster.folder)

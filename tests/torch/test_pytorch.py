@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import statistics
 import subprocess
 from datetime import datetime
@@ -90,7 +91,8 @@ def test_a_rank_that_fails_is_an_incident_and_the_restart_is_an_attempt(tmp_path
     assert {(row["kind"], row["attempt"]) for row in incidents} == {("exit", 1)}
     (cause,) = (row for row in incidents if row["rank"] == 2)
     assert cause["step"] == 4
-    assert cause["message"].endswith("exited with code 1: RuntimeError: a planted failure")
+    # If another rank ends first, torchrun kills this one on its way out.
+    assert re.search("(code 1|killed by .*): RuntimeError: a planted failure$", cause["message"])
 
 
 @pytest.mark.parametrize(
