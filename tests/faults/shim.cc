@@ -5,12 +5,11 @@
 //   FAULT_JOURNAL=DIR   Notes there what each sync has made safe, for power.py.
 //   FAULT_NO_SYNC=END   Files whose names end so are not synced.
 //   FAULT_SYNC_MS=N     Each sync takes this much longer.
-//   FAULT_CLOCK=FILE    The seconds in this file are added to the program's own wall clock. That of
-//                       libraries stays right, because they give the kernel deadlines by it.
+//   FAULT_CLOCK=FILE    The seconds in this file are added to C++'s wall clock. The kernel's stays
+//                       right, because libraries give it deadlines by that.
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -134,12 +133,6 @@ int rename(const char* from, const char* to) noexcept {
 std::chrono::system_clock::time_point std::chrono::system_clock::now() noexcept {
   timespec time = {};
   clock_gettime(CLOCK_REALTIME, &time);
-  Dl_info caller = {};
-  Dl_info program = {};
-  dladdr(__builtin_return_address(0), &caller);
-  dladdr(reinterpret_cast<void*>(getauxval(AT_ENTRY)), &program);  // NOLINT(*-int-to-ptr)
-  if (caller.dli_fbase != program.dli_fbase)
-    return time_point(seconds(time.tv_sec) + nanoseconds(time.tv_nsec));
   std::array<char, 32> text = {};
   if (const int file = open(Setting("FAULT_CLOCK").data(), O_RDONLY | O_CLOEXEC); file >= 0) {
     std::ignore = read(file, text.data(), text.size() - 1);

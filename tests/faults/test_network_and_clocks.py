@@ -9,7 +9,7 @@ import pytest
 from tests.e2e.test_live import OBEDIENT, Program, python
 from tests.faults.proxy import Proxy
 from tests.faults.workload import Workload
-from tests.support.processes import WITH_PROBE, eventually, faults, run
+from tests.support.processes import BUILD, WITH_PROBE, eventually, faults, run
 
 HOUR = 3600
 
@@ -61,6 +61,9 @@ def clock(file, seconds):
     return faults(clock=file)
 
 
+@pytest.mark.skipif(
+    BUILD.name == "conda", reason="built for glibc 2.28, it waits by the wall clock"
+)
 @pytest.mark.parametrize("whose", ["collector", "agent"])
 def test_clocks_that_differ_and_jump_by_hours(cluster, whose):
     files = {name: cluster.folder / f"{name}.clock" for name in ("collector", "agent")}
