@@ -1,9 +1,9 @@
 #include <openssl/crypto.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <array>
 
-#include <algorithm>
 #include "cli/commands/commands.h"
 #include "cli/completion.h"
 

@@ -1,4 +1,3 @@
-
 #include "cli/commands/commands.h"
 #include "cli/query_client.h"
 #include "cli/shared_flags.h"

@@ -27,6 +27,11 @@ Html Html::Element(std::string_view tag, const Pairs& attributes,
   return element;
 }
 
+Html Tag(std::string_view tag, std::initializer_list<Html> content, std::string style) {
+  return Html::Element(
+      tag, style.empty() ? Html::Pairs() : Html::Pairs{{"class", std::move(style)}}, content);
+}
+
 std::string Url(std::string_view path, const Html::Pairs& query) {
   std::string url(path);
   for (const auto& [key, value] : query) {

@@ -34,6 +34,9 @@ class Html {
   std::string markup_;
 };
 
+// An element with no attribute but perhaps a class.
+Html Tag(std::string_view tag, std::initializer_list<Html> content, std::string style = "");
+
 // "path?key=value&...", percent-encoded.
 std::string Url(std::string_view path, const Html::Pairs& query);
 

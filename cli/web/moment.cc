@@ -19,11 +19,6 @@ constexpr int kKernels = 10;
 
 using Rows = std::vector<pb::StepRow>;
 
-Html Tag(std::string_view tag, std::initializer_list<Html> content, std::string style = "") {
-  return Html::Element(
-      tag, style.empty() ? Html::Pairs() : Html::Pairs{{"class", std::move(style)}}, content);
-}
-
 Html TableRow(std::string_view cell, std::initializer_list<Html> values) {
   Html cells;
   for (const Html& value : values) cells += Tag(cell, {value});

@@ -37,17 +37,16 @@ absl::StatusOr<std::string> JobsPage(const Snapshot& store, const Request& /*req
   std::ranges::sort(jobs, std::greater(), &pb::JobState::last_arrival_ns);
   Html list;
   for (const pb::JobState& job : std::span(jobs).first(std::min(jobs.size(), kListed))) {
-    list += Html::Element(
-        "li", {},
-        {Html::Element("a", {{"href", Url("steps", {{"job", job.name()}})}}, {job.name()}),
-         Html::Element("span", {{"class", "faint"}}, {" " + Ago(job.last_arrival_ns())})});
+    list += Tag("li",
+                {Html::Element("a", {{"href", Url("steps", {{"job", job.name()}})}}, {job.name()}),
+                 Tag("span", {" " + Ago(job.last_arrival_ns())}, "faint")});
   }
-  Html body = Html::Element("h1", {}, {"Jobs"});
-  body += Html::Element("ul", {}, {list});
-  if (jobs.empty()) body += Html::Element("p", {}, {"None is stored yet."});
+  Html body = Tag("h1", {"Jobs"});
+  body += Tag("ul", {list});
+  if (jobs.empty()) body += Tag("p", {"None is stored yet."});
   if (jobs.size() > kListed)
-    body += Html::Element(
-        "p", {}, {fmt::format("These are the latest {} of {}.", kListed, HumanCount(jobs.size()))});
+    body +=
+        Tag("p", {fmt::format("These are the latest {} of {}.", kListed, HumanCount(jobs.size()))});
   return Document("Jobs", body);
 }
 

@@ -6,6 +6,7 @@
 
 #include <sys/syscall.h>
 #include <unistd.h>
+
 #include "../process.h"
 #include "../steptrace.h"
 #include "nccl_interface.h"
