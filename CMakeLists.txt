@@ -1,7 +1,13 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(steptrace VERSION 0.1.0 LANGUAGES C CXX)
 
-set(CMAKE_CXX_STANDARD 20)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "steptrace needs GCC 16, and this is ${CMAKE_CXX_COMPILER_VERSION}. "
+                      "`PRESET=conda ./dev build` brings its own.")
+endif()
+
+set(CMAKE_C_STANDARD 23)
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -12,6 +18,7 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CXX_FLAGS MATCHES "-O")
 endif()
 
 option(STEPTRACE_TESTS "Build the tests and benchmarks" ON)
+option(STEPTRACE_LINK_IN "Link Debian's archives of the large C++ libraries in" OFF)
 option(STEPTRACE_WERROR "Treat warnings as errors" OFF)
 
 find_package(Threads REQUIRED)
@@ -32,6 +39,7 @@ pkg_check_modules(libevent REQUIRED IMPORTED_TARGET libevent libevent_openssl li
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(libre2 REQUIRED IMPORTED_TARGET re2)
+pkg_check_modules(rdkafka REQUIRED IMPORTED_TARGET rdkafka)
 pkg_check_modules(rocksdb REQUIRED IMPORTED_TARGET rocksdb)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
@@ -42,13 +50,27 @@ if(NOT STEPTRACE_NVIDIA_HEADERS)
   message(WARNING "Without NVIDIA's headers, running jobs' GPUs will not be traced")
 endif()
 
+set(linked_in "")
+if(STEPTRACE_LINK_IN)
+  include(link_in.cmake)
+endif()
+# Packages bring the terms of these.
+file(WRITE ${PROJECT_BINARY_DIR}/linked-in.txt "${linked_in}")
+
+# Debian's Abseil includes <ciso646>, which the C++ library answers with a #warning.
+add_compile_options(-Wno-cpp)
+
+# A C++ library that was built for an old glibc, as conda-forge's is, times waits by the wall clock.
+# A clock that is stepped back would then pause us, so tell it what this glibc has.
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(pthread_cond_clockwait pthread.h STEPTRACE_HAS_CLOCKWAIT)
+if(STEPTRACE_HAS_CLOCKWAIT)
+  add_compile_definitions(_GLIBCXX_USE_PTHREAD_COND_CLOCKWAIT=1 _GLIBCXX_USE_PTHREAD_MUTEX_CLOCKLOCK=1)
+endif()
+
 function(steptrace_warnings name)
   target_compile_options(${name} PRIVATE -Wall -Wextra -Wshadow -Wno-missing-field-initializers
                                          $<$<BOOL:${STEPTRACE_WERROR}>:-Werror>)
-  # GCC 12 raises this falsely on string concatenation (its bug 105329).
-  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-    target_compile_options(${name} PRIVATE -Wno-restrict)
-  endif()
 endfunction()
 
 # Gives one of our own targets the include root and the warnings.
@@ -57,7 +79,7 @@ function(steptrace_target name)
   steptrace_warnings(${name})
 endfunction()
 
-foreach(part proto trace access analysis agent storage collector query cli deploy)
+foreach(part proto trace access analysis agent storage collector query cluster cli deploy)
   add_subdirectory(${part})
 endforeach()
 

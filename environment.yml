@@ -5,12 +5,12 @@ channels:
   - nodefaults
 dependencies:
   - binutils
-  - gcc=14
-  - gxx=14
+  - gcc=16
+  - gxx=16
   # What is built runs wherever glibc is this new.
   - sysroot_linux-64=2.28
   - ccache
-  - cmake>=3.25
+  - cmake>=4.4
   - ninja
   - pkg-config
   - cli11
@@ -21,6 +21,7 @@ dependencies:
   - libevent
   - libgrpc
   - libprotobuf
+  - librdkafka
   - openssl
   - prometheus-cpp
   - re2
@@ -33,8 +34,10 @@ dependencies:
   - git
   - gmock
   - gtest
+  - maven
+  - openjdk=25
   - patchelf
   - prometheus
-  - python=3.12
+  - python=3.14
   - rapidcheck
   - zlib

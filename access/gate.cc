@@ -18,7 +18,8 @@
 namespace steptrace {
 namespace {
 
-constexpr std::array<std::string_view, 5> kRoleNames = {"", "scrape", "read", "write", "admin"};
+constexpr std::array<std::string_view, 6> kRoleNames = {"",      "scrape", "read",
+                                                        "write", "admin",  "peer"};
 constexpr std::string_view kCertificate = "cert:";
 
 uint32_t Bit(Role role) { return 1U << static_cast<int>(role); }
@@ -68,7 +69,7 @@ absl::Status Gate::AddLine(const std::string& line, Grants& grants) {
     const auto* const found = std::ranges::find(kRoleNames, name);
     if (found == kRoleNames.end() || name.empty() || words.size() < 2) {
       return absl::FailedPreconditionError(
-          "a line is ROLE TOKEN [JOB-PREFIX...], and a role is write, read, admin or scrape");
+          "a line is ROLE TOKEN [JOB-PREFIX...], and a role is write, read, admin, scrape or peer");
     }
     grant.roles |= Allowed(static_cast<Role>(found - kRoleNames.begin()));
   }
@@ -131,10 +132,9 @@ absl::StatusOr<JobScope> Gate::Admit(const Caller& caller, Role role) const {
   for (const Grant& grant : found->second) {
     if ((grant.roles & Bit(role)) == 0) continue;
     if (grant.jobs.all()) return JobScope();
-    jobs.prefixes.insert(jobs.prefixes.end(), grant.jobs.prefixes.begin(),
-                         grant.jobs.prefixes.end());
+    jobs.prefixes.append_range(grant.jobs.prefixes);
   }
-  if (!jobs.prefixes.empty()) return jobs;
+  if (!jobs.prefixes.empty() && role != Role::kPeer) return jobs;
   return Error(Code::kPermissionDenied, "this needs the role {}, which the {} does not have",
                kRoleNames[static_cast<int>(role)], by_certificate ? "certificate" : "token");
 }

@@ -16,8 +16,8 @@
 namespace steptrace {
 
 // A reader may also scrape, and an admin may do everything. The first is what any caller who is
-// known at all may do.
-enum class Role : uint8_t { kAny, kScrape, kRead, kWrite, kAdmin };
+// known at all may do, and the last is for the other collectors of a cluster.
+enum class Role : uint8_t { kAny, kScrape, kRead, kWrite, kAdmin, kPeer };
 
 struct Caller {
   // The value of its Authorization header.

@@ -3,6 +3,7 @@ add_library(steptrace_agent STATIC
   file_listing.cc
   formats/chrome_json.cc
   formats/chrome_trace.cc
+  formats/decompressor.cc
   formats/event_builder.cc
   formats/event_matcher.cc
   formats/exported.cc
@@ -12,7 +13,10 @@ add_library(steptrace_agent STATIC
   formats/json_scan.cc
   formats/kernel_kinds.cc
   formats/kineto.cc
+  formats/log.cc
   formats/plain_chrome.cc
+  formats/prematcher.cc
+  formats/shapes.cc
   formats/tf1.cc
   formats/timelines_chart.cc
   formats/xla.cc
@@ -48,7 +52,7 @@ add_library(steptrace_agent STATIC
 steptrace_target(steptrace_agent)
 target_link_libraries(steptrace_agent
   PUBLIC steptrace_trace PkgConfig::libre2
-  PRIVATE steptrace_services absl::strings absl::time PkgConfig::isal simdjson::simdjson
+  PRIVATE steptrace_services absl::strings absl::time PkgConfig::isal PkgConfig::zstd simdjson::simdjson
           spdlog::spdlog ${CMAKE_DL_LIBS})
 if(STEPTRACE_NVIDIA_HEADERS)
   set_source_files_properties(live/nvml_library.cc PROPERTIES

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "trace/flaws.h"
+#include "trace/folder.h"
 #include "trace/pause.h"
 #include "trace/status.h"
 #include "trace/text.h"
@@ -30,8 +31,7 @@ Agent::Agent(AgentOptions options, File claim)
   heartbeat_.set_may_leave(options_.for_one_run);
 }
 
-absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(AgentOptions options,
-                                                    std::shared_ptr<grpc::Channel> channel) {
+absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(AgentOptions options, Channels channels) {
   // The ledger's paths must mean the same from whichever folder the agent is next started.
   for (std::filesystem::path& folder : options.folders) {
     folder = std::filesystem::absolute(folder).lexically_normal();
@@ -46,14 +46,16 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(AgentOptions options,
                                               agent->ledger_->end_batch()));
   RETURN_IF_ERROR(agent->ListenForProbes());
   Agent* const self = agent.get();
-  const auto report = [self](const absl::Status& status) {
-    if (status.ok())
-      return spdlog::info("connected to the collector at {}", self->options_.collector);
-    spdlog::warn("cannot send to the collector at {}: {}. Data waits in the spool",
-                 self->options_.collector, Printable(Message(status)));
+  const auto report = [self](size_t place, const absl::Status& status) {
+    const std::string address = SplitList(self->options_.collector)[place];
+    if (status.ok()) return spdlog::info("connected to the collector at {}", address);
+    spdlog::warn(
+        "cannot send to the collector at {}: {}. Data waits in the spool until a collector takes "
+        "it",
+        address, Printable(Message(status)));
   };
   agent->uplink_ = std::make_unique<Uplink>(
-      std::move(channel),
+      std::move(channels),
       Uplink::Options{.heartbeat = [self] { return self->MakeHeartbeat(); }, .on_change = report});
   if (!self->options_.folders.empty() || !self->options_.tails.empty())
     agent->reader_ = std::jthread([self](const std::stop_token& stop) { self->ReadFiles(stop); });
@@ -169,10 +171,18 @@ bool Agent::AddToSpool(std::span<const pb::Batch> batches, const std::stop_token
 }
 
 void Agent::SendSpool(const std::stop_token& stop) {
+  constexpr int kSpoolReadTries = 10;
   uint64_t next = 0;
   while (const std::optional<uint64_t> number = spool_->WaitForBatch(next, stop)) {
     next = *number + 1;
     absl::StatusOr<pb::Batch> batch = spool_->Read(*number);
+    // Such as too many open files. A running job's batch cannot be made again.
+    for (int tries = 1; !batch.ok() && !absl::IsDataLoss(batch.status()) &&
+                        !absl::IsNotFound(batch.status()) && tries < kSpoolReadTries;
+         ++tries) {
+      if (!Pause(1s, stop)) return;
+      batch = spool_->Read(*number);
+    }
     if (!batch.ok()) {
       SetAside(*number, Message(batch.status()), true);
       continue;

@@ -52,8 +52,7 @@ struct AgentOptions {
 // carries on.
 class Agent {
  public:
-  static absl::StatusOr<std::unique_ptr<Agent>> Start(AgentOptions options,
-                                                      std::shared_ptr<grpc::Channel> channel);
+  static absl::StatusOr<std::unique_ptr<Agent>> Start(AgentOptions options, Channels channels);
   ~Agent();
 
   // Null if it has no socket.

@@ -77,7 +77,7 @@ std::optional<uint32_t> RankOfPath(const fs::path& file) {
 
 // PyTorch names its files <host>_<pid>.<time>.pt.trace.json, unless given a worker name.
 std::string HostOfPath(const fs::path& file, const std::string& process) {
-  static const RE2 name(R"((.+)_(\d+)\.\d+\.pt\.trace\.json(?:\.gz)?)");
+  static const RE2 name(R"((.+)_(\d+)\.\d+\.pt\.trace\.json(?:\.gz|\.zst)?)");
   std::string host;
   std::string pid;
   const bool found = RE2::FullMatch(file.filename().string(), name, &host, &pid) && pid == process;
@@ -165,11 +165,13 @@ void Identify(const IdentitySources& sources, const fs::path& root, const fs::pa
 }
 
 std::vector<pb::Batch> IdentifyAndEncode(const IdentitySources& sources, const fs::path& root,
-                                         const fs::path& file, std::vector<CaptureDraft> drafts) {
+                                         const fs::path& file, std::vector<CaptureDraft> drafts,
+                                         size_t threads) {
   std::vector<pb::Batch> batches;
   for (CaptureDraft& draft : drafts) {
     Identify(sources, root, file, draft);
-    for (pb::Batch& batch : EncodeCapture(std::move(draft))) batches.push_back(std::move(batch));
+    for (pb::Batch& batch : EncodeCapture(std::move(draft), {.threads = threads}))
+      batches.push_back(std::move(batch));
   }
   return batches;
 }

@@ -47,6 +47,6 @@ void Identify(const IdentitySources& sources, const std::filesystem::path& root,
 std::vector<pb::Batch> IdentifyAndEncode(const IdentitySources& sources,
                                          const std::filesystem::path& root,
                                          const std::filesystem::path& file,
-                                         std::vector<CaptureDraft> drafts);
+                                         std::vector<CaptureDraft> drafts, size_t threads = 1);
 
 }  // namespace steptrace

@@ -1,9 +1,8 @@
 #include "agent/importer.h"
 
-#include <atomic>
 #include <mutex>
-#include <thread>
 
+#include "trace/parallel.h"
 #include "trace/status.h"
 
 namespace steptrace {
@@ -26,8 +25,8 @@ absl::Status ImportFile(const ListedFile& file, const ImportOptions& options, Up
     report(*result);
     return absl::OkStatus();
   }
-  std::vector<pb::Batch> batches =
-      IdentifyAndEncode(options.identity, file.root, file.path, *std::move(drafts));
+  std::vector<pb::Batch> batches = IdentifyAndEncode(options.identity, file.root, file.path,
+                                                     *std::move(drafts), options.read.threads);
   result->job = batches.front().job();
   for (const pb::Batch& batch : batches) {
     result->events += batch.capture().size().events();
@@ -61,37 +60,20 @@ absl::Status ImportFiles(std::span<const ListedFile> files, const ImportOptions&
                          Uplink& uplink, const Report& report) {
   // A wrong address should not wait for the first large file to be read.
   RETURN_IF_ERROR(uplink.Drain());
+  uint64_t all_bytes = 1;
+  for (const ListedFile& file : files) all_bytes += file.version.size;
   std::mutex mutex;
   const Report one_at_a_time = [&](const ImportResult& result) {
     const std::lock_guard lock(mutex);
     report(result);
   };
   absl::Status status = InParallel(files.size(), options.threads, [&](size_t file) {
-    return ImportFile(files[file], options, uplink, one_at_a_time);
+    ImportOptions own = options;
+    own.read.threads = (options.threads * files[file].version.size + all_bytes / 2) / all_bytes;
+    return ImportFile(files[file], own, uplink, one_at_a_time);
   });
   status.Update(uplink.Drain());
   return status;
-}
-
-absl::Status InParallel(size_t count, size_t threads,
-                        const std::function<absl::Status(size_t)>& work) {
-  std::atomic<size_t> next = 0;
-  std::mutex mutex;
-  absl::Status failure;
-  const auto take_turns = [&] {
-    for (size_t item = next++; item < count; item = next++) {
-      const absl::Status status = work(item);
-      if (status.ok()) continue;
-      next = count;
-      const std::lock_guard lock(mutex);
-      failure.Update(status);
-    }
-  };
-  std::vector<std::jthread> others;
-  while (others.size() + 1 < std::min(threads, count)) others.emplace_back(take_turns);
-  take_turns();
-  others.clear();
-  return failure;
 }
 
 }  // namespace steptrace

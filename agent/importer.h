@@ -42,8 +42,4 @@ struct ImportOptions {
 absl::Status ImportFiles(std::span<const ListedFile> files, const ImportOptions& options,
                          Uplink& uplink, const std::function<void(const ImportResult&)>& report);
 
-// Calls `work` for each number below `count` on up to `threads` threads, until a call fails.
-absl::Status InParallel(size_t count, size_t threads,
-                        const std::function<absl::Status(size_t)>& work);
-
 }  // namespace steptrace

@@ -1,6 +1,6 @@
 #include "agent/spool.h"
 
-#include "trace/file.h"
+#include "trace/folder.h"
 #include "trace/frame.h"
 #include "trace/status.h"
 #include "trace/text.h"

@@ -46,6 +46,8 @@ class Spool {
   uint64_t next_number() const;
   uint64_t bytes() const;
   uint64_t cap_bytes() const { return cap_bytes_; }
+  // Running jobs may go past the cap, as far as this.
+  bool overfull() const { return bytes() >= cap_bytes_ + cap_bytes_ / 4; }
 
  private:
   Spool(std::filesystem::path folder, uint64_t cap_bytes)

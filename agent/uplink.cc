@@ -3,6 +3,8 @@
 #include <grpcpp/channel.h>
 #include <grpcpp/client_context.h>
 
+#include <random>
+
 #include "steptrace/v1/ingest.grpc.pb.h"
 #include "trace/bounded_parse.h"
 #include "trace/pause.h"
@@ -21,9 +23,9 @@ constexpr size_t kLargestBatchBytes = size_t{15} << 20;
 constexpr size_t kLargeBatchBytes = size_t{2} << 20;
 
 // gRPC makes headway on a connection only while some thread waits for it.
-void AwaitConnection(grpc::Channel& channel, const std::stop_token& stop) {
+void AwaitConnection(grpc::Channel& channel, size_t choices, const std::stop_token& stop) {
   Pause(100ms, stop);
-  for (int slice = 0; slice < 10 && !stop.stop_requested(); ++slice) {
+  for (int slice = 0; slice < (choices > 1 ? 1 : 10) && !stop.stop_requested(); ++slice) {
     if (channel.WaitForConnected(DeadlineIn(200ms))) return;
   }
 }
@@ -33,7 +35,8 @@ void AwaitConnection(grpc::Channel& channel, const std::stop_token& stop) {
 // One stream, from its opening until it breaks.
 class Uplink::Session {
  public:
-  explicit Session(Uplink& uplink) : uplink_(uplink), stub_(pb::Ingest::NewStub(uplink.channel_)) {}
+  Session(Uplink& uplink, size_t place)
+      : uplink_(uplink), place_(place), stub_(pb::Ingest::NewStub(uplink.channels_[place])) {}
 
   absl::Status Run(const std::stop_token& stop) {
     const std::stop_callback cancel(stop, [this] { context_.TryCancel(); });
@@ -71,6 +74,7 @@ class Uplink::Session {
       bytes += pending[sent_].bytes;
     }
     lock.unlock();
+    request.set_must_be_applied(bytes > 0 && uplink_.options_.patience);
     if (Clock::now() >= next_heartbeat_ && bytes < kLargeBatchBytes) {
       if (uplink_.options_.heartbeat) *request.mutable_heartbeat() = uplink_.options_.heartbeat();
       // How soon a stall is seen depends on this.
@@ -82,7 +86,7 @@ class Uplink::Session {
   void ReadAnswers() {
     for (pb::UploadResponse response; stream_->Read(&response);) {
       if (!std::exchange(answered_, true) && uplink_.options_.on_change) {
-        uplink_.options_.on_change(absl::OkStatus());
+        uplink_.options_.on_change(place_, absl::OkStatus());
       }
       std::unique_lock lock(uplink_.mutex_);
       if (static_cast<size_t>(response.receipts_size()) > sent_) {
@@ -101,6 +105,8 @@ class Uplink::Session {
       }
       uplink_.budget_bytes_ = response.budget_bytes();
       uplink_.last_answer_ = Clock::now();
+      if (!response.receipts().empty() || uplink_.pending_.empty())
+        uplink_.last_headway_ = Clock::now();
       uplink_.changed_.notify_all();
     }
     const std::lock_guard lock(uplink_.mutex_);
@@ -109,6 +115,7 @@ class Uplink::Session {
   }
 
   Uplink& uplink_;
+  const size_t place_;
   const std::unique_ptr<pb::Ingest::Stub> stub_;
   grpc::ClientContext context_;
   std::unique_ptr<grpc::ClientReaderWriter<pb::UploadRequest, pb::UploadResponse>> stream_;
@@ -119,33 +126,42 @@ class Uplink::Session {
   bool broken_ = false;
 };
 
-Uplink::Uplink(std::shared_ptr<grpc::Channel> channel, Options options)
-    : channel_(std::move(channel)),
+Uplink::Uplink(Channels channels, Options options)
+    : channels_(std::move(channels)),
       options_(std::move(options)),
       thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
 void Uplink::Run(const std::stop_token& stop) {
-  std::optional<Code> reported;
-  while (true) {
-    Session session(*this);
+  const size_t count = channels_.size();
+  std::vector<std::optional<Code>> reported(count);
+  // Agents that have the same list spread over it.
+  size_t place = std::random_device()() % count;
+  // Streams in a row that have broken since batches were last answered.
+  size_t fruitless = 0;
+  for (size_t failures = 1;; ++failures, place = (place + 1) % count) {
+    const Clock::time_point begun = Clock::now();
+    Session session(*this, place);
     const absl::Status status = session.Run(stop);
     if (stop.stop_requested()) return;
-    if (session.answered()) reported.reset();
-    if (std::exchange(reported, status.code()) != status.code() && options_.on_change) {
-      options_.on_change(status);
-    }
+    if (session.answered()) reported[place].reset();
+    if (std::exchange(reported[place], status.code()) != status.code() && options_.on_change)
+      options_.on_change(place, status);
+    const bool passing = absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ||
+                         (count > 1 && absl::IsCancelled(status));
     std::unique_lock lock(mutex_);
-    if (options_.patience && (status.code() != Code::kUnavailable || !last_answer_ ||
-                              Clock::now() - *last_answer_ > *options_.patience)) {
+    fruitless = last_headway_ > begun ? 1 : fruitless + 1;
+    if (options_.patience &&
+        (!passing || (fruitless >= count &&
+                      (!last_answer_ || Clock::now() - last_headway_ > *options_.patience)))) {
       failure_ = status;
       changed_.notify_all();
       return;
     }
     lock.unlock();
-    if (status.code() == Code::kUnavailable) {
-      AwaitConnection(*channel_, stop);
-    } else {
+    if (!absl::IsUnavailable(status)) {
       Pause(1s, stop);
+    } else if (failures >= count) {
+      AwaitConnection(*channels_[(place + 1) % count], count, stop);
     }
   }
 }

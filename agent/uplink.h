@@ -9,6 +9,7 @@
 #include <mutex>
 #include <optional>
 #include <thread>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "steptrace/v1/ingest.pb.h"
@@ -26,25 +27,29 @@ inline bool IsAccepted(const pb::Receipt& receipt) {
          receipt.outcome() == pb::Receipt::OUTCOME_DUPLICATE;
 }
 
-// Sends in order, and again after a broken connection. Thread-safe. Its callbacks run on its own
-// threads, and must not call it.
+// To collectors that can stand in for each other. There is at least one.
+using Channels = std::vector<std::shared_ptr<grpc::Channel>>;
+
+// Sends in order, and again, to the next collector, after a broken connection. Thread-safe. Its
+// callbacks run on its own threads, and must not call it.
 class Uplink {
  public:
   struct Options {
-    // If set, the uplink gives up when the collector refuses it, is not there at the start, or is
-    // gone for this long. If not, it tries for ever.
+    // If set, the uplink gives up when a collector refuses it, when none is there at the start, or
+    // when each has failed and no batch has been answered for this long. A receipt then means that
+    // the batch can be queried. If not, it tries for ever.
     std::optional<std::chrono::seconds> patience;
     // How long a small batch waits for others to share its request. Each request wakes the
     // collector, which costs it more than a small batch does.
     std::chrono::milliseconds gather = std::chrono::milliseconds(10);
     // Asked every few seconds, if set.
     std::function<pb::Heartbeat()> heartbeat;
-    // Told when the collector is reached, and when it cannot be, if set.
-    std::function<void(const absl::Status&)> on_change;
+    // Told when a collector is reached, and when it cannot be, with its place in the list, if set.
+    std::function<void(size_t, const absl::Status&)> on_change;
   };
   using OnReceipt = std::function<void(const pb::Receipt&)>;
 
-  Uplink(std::shared_ptr<grpc::Channel> channel, Options options);
+  Uplink(Channels channels, Options options);
   // Abandons what is unanswered.
   ~Uplink() { Stop(); }
 
@@ -67,7 +72,7 @@ class Uplink {
 
   void Run(const std::stop_token& stop);
 
-  const std::shared_ptr<grpc::Channel> channel_;
+  const Channels channels_;
   const Options options_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
@@ -75,6 +80,8 @@ class Uplink {
   size_t pending_bytes_ = 0;
   size_t budget_bytes_ = 0;
   std::optional<std::chrono::steady_clock::time_point> last_answer_;
+  // When batches were last answered, or none was waiting.
+  std::chrono::steady_clock::time_point last_headway_ = std::chrono::steady_clock::now();
   bool beat_wanted_ = false;
   absl::Status failure_;
   std::jthread thread_;

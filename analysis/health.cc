@@ -178,6 +178,21 @@ class Judge {
 
 }  // namespace
 
+std::vector<pb::Heartbeat> JoinPieces(std::vector<pb::Heartbeat> pieces) {
+  std::ranges::stable_sort(pieces, {}, &pb::Heartbeat::agent);
+  std::vector<pb::Heartbeat> agents;
+  for (pb::Heartbeat& piece : pieces) {
+    piece.clear_partition();
+    if (agents.empty() || agents.back().agent() != piece.agent()) {
+      agents.push_back(std::move(piece));
+      continue;
+    }
+    if (piece.arrival_ns() > agents.back().arrival_ns()) piece.Swap(&agents.back());
+    agents.back().mutable_ranks()->MergeFrom(piece.ranks());
+  }
+  return agents;
+}
+
 std::vector<pb::JobHealth> JudgeJobs(std::span<const pb::Heartbeat> agents, int64_t now_ns) {
   // Of a rank's processes, the latest counts.
   std::map<std::string, std::map<uint32_t, Rank>> jobs;

@@ -21,4 +21,7 @@ inline constexpr int64_t kAgentLostNs = 15 * kSecond;
 // are lost. The states "straggler" and "slower" are not given here.
 std::vector<pb::JobHealth> JudgeJobs(std::span<const pb::Heartbeat> agents, int64_t now_ns);
 
+// One heartbeat for each agent, in the order of their names.
+std::vector<pb::Heartbeat> JoinPieces(std::vector<pb::Heartbeat> pieces);
+
 }  // namespace steptrace

@@ -15,7 +15,7 @@ namespace steptrace {
 class HostSums {
  public:
   void AddPhases(const pb::Step& step);
-  // The steps must be one rank's.
+  // With the steps of several ranks, the throughput is their mean.
   void AddCounts(const pb::Step& step);
 
   // Shares of the period, in the order of a step. Phases that never came are left out.

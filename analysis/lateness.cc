@@ -32,10 +32,15 @@ struct Standing {
   double lateness() const { return late_ns / Sum(*reference); }
   bool late() const { return lateness() >= kLate; }
   // A rank that saves or evaluates alone is late too, and has spent no more on training.
-  bool worked_longer() const {
-    return Sum(*parts) - (*parts)[kWait] - Sum(*reference) + (*reference)[kWait] >= 0.4 * late_ns;
-  }
+  bool worked_longer() const { return OwnNs(*parts) - OwnNs(*reference) >= 0.4 * late_ns; }
 };
+
+// The part other than the wait in which `parts` most exceeds `reference`.
+Part LargestExcess(const Parts& parts, const Parts& reference) {
+  constexpr std::array kCauses = {kInput, kCompute, kCopy, kGc, kHostPart};
+  return *std::ranges::max_element(kCauses, {},
+                                   [&](Part part) { return parts[part] - reference[part]; });
+}
 
 // The stretch in which late steps most outnumber the others, and by how many.
 struct Run {
@@ -128,7 +133,7 @@ class Finder {
       references[stage] = {&reference, own_least_ns};
       least_ns = std::min(least_ns, own_least_ns);
       waits_ = waits_ || reference[kWait] > 0;
-      stage_ns_[stage].push_back(Sum(reference) - reference[kWait]);
+      stage_ns_[stage].push_back(OwnNs(reference));
     }
     if (steps_[step].rows.size() < 2) return;
     ++compared_;
@@ -196,6 +201,7 @@ class Finder {
 
   void NameStragglers() {
     std::vector<Run> runs;
+    runs.reserve(standings_.size());
     for (const std::vector<Standing>& standings : standings_) runs.push_back(BestRun(standings));
     const double needed = ScoreNeeded(runs);
     std::map<std::string, std::vector<Response::Straggler*>> of_host;
@@ -263,6 +269,7 @@ class Finder {
   void LookForPatterns() {
     const double period_ns = Median(periods_ns_);
     std::vector<std::pair<double, uint32_t>> stages;
+    stages.reserve(stage_ns_.size());
     for (const auto& [stage, own_ns] : stage_ns_) stages.emplace_back(Median(own_ns), stage);
     std::ranges::sort(stages, std::greater());
     if (stages.size() > 1 && stages[0].first - stages[1].first >= kLate * period_ns) {
@@ -283,10 +290,14 @@ class Finder {
 
     if (const double grown_ns = GrownNs(least_waits_ns_); grown_ns >= kLate * period_ns) {
       response_.set_network(missing_ranks_ == 0);
+      const bool on_cpu = members_[0].device == kHost;
       patterns_ += fmt::format(
-          " Collectives take {} longer in each step than they did, {}.", HumanDuration(grown_ns),
-          response_.network() ? "even for the last rank to join, which points at the network"
-                              : "perhaps in waiting for a missing rank");
+          " {} take {} longer in each step than they did, {}.",
+          on_cpu ? "Backward passes and collectives" : "Collectives", HumanDuration(grown_ns),
+          !response_.network() ? "perhaps in waiting for a missing rank"
+          : on_cpu ? "on every rank. On a CPU they are timed as one, so that is either the network "
+                     "or some rank's backward pass"
+                   : "even for the last rank to join, which points at the network");
     }
 
     std::set<uint32_t> late_steps;
@@ -326,12 +337,13 @@ class Finder {
       at_other_times = at_other_times && (other.last_step() < worst.first_step() ||
                                           other.first_step() > worst.last_step());
     }
+    const bool in_hours = response_.lost_hours() >= 0.25;
     const std::string where = worst.host() +
                               (worst.host().empty() || worst.device().empty() ? "" : ", ") +
                               worst.device();
     return fmt::format(
         "{} holds the others up by {} of each step, from {}, in {} of the steps from {}{} to {}.{} "
-        "That has cost {:.3g} {}-hours.",
+        "That has cost {:.3g} {}-{}.",
         worst.whole_host()
             ? "Host " + worst.host()
             : fmt::format("Rank {}{}", worst.rank(), where.empty() ? "" : " (" + where + ")"),
@@ -342,7 +354,8 @@ class Finder {
             ? ""
             : fmt::format(" So {} {}{}.", others.size() == 1 ? "does" : "do", RanksInWords(others),
                           at_other_times ? ", in other steps" : ""),
-        response_.lost_hours(), response_.on_gpus() ? "GPU" : "rank");
+        response_.lost_hours() * (in_hours ? 1 : 3600), response_.on_gpus() ? "GPU" : "rank",
+        in_hours ? "hours" : "seconds");
   }
 
   const std::span<const Member> members_;
@@ -376,12 +389,6 @@ Parts MostWaiting(std::vector<const Parts*>& rows) {
       mean[part] += (*row)[part] / static_cast<double>(count);
   }
   return mean;
-}
-
-Part LargestExcess(const Parts& parts, const Parts& reference) {
-  constexpr std::array kCauses = {kInput, kCompute, kCopy, kGc, kHostPart};
-  return *std::ranges::max_element(kCauses, {},
-                                   [&](Part part) { return parts[part] - reference[part]; });
 }
 
 pb::StragglersResponse FindStragglers(std::span<const Member> members,

@@ -34,9 +34,6 @@ struct StepOfRanks {
 // Of the eighth of the rows that wait most. Not the median: half the ranks may be slow.
 Parts MostWaiting(std::vector<const Parts*>& rows);
 
-// The part other than the wait in which `parts` most exceeds `reference`.
-Part LargestExcess(const Parts& parts, const Parts& reference);
-
 // The steps are in order, and each stands for `weight` of the job's. `missing_ranks` have no rows.
 // Sets all but the transfers.
 pb::StragglersResponse FindStragglers(std::span<const Member> members,

@@ -17,7 +17,7 @@ std::vector<uint32_t> FindStages(std::span<const pb::CaptureState* const> captur
                            [](const pb::CaptureState* capture) { return IsPipelined(*capture); }))
     return stages;
   std::vector<uint32_t> leaders(captures.size());
-  std::iota(leaders.begin(), leaders.end(), 0);
+  std::ranges::iota(leaders, 0);
   const auto leader_of = [&](uint32_t at) {
     while (leaders[at] != at) at = leaders[at] = leaders[leaders[at]];
     return at;

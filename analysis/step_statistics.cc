@@ -12,9 +12,23 @@ namespace {
 
 constexpr size_t kStretches = 60;
 
-void SetSpread(std::vector<std::pair<int64_t, uint64_t>> durations,
-               pb::OverviewResponse::StepTime& time) {
-  std::ranges::sort(durations);
+using Duration = std::pair<int64_t, uint64_t>;
+
+// The longest that has fewer than `steps` steps before it, in their order. It reorders them.
+int64_t DurationAt(std::span<Duration> durations, double steps) {
+  while (durations.size() > 1) {
+    const size_t half = durations.size() / 2;
+    std::ranges::nth_element(durations, durations.begin() + static_cast<ptrdiff_t>(half));
+    double below = 0;
+    for (const Duration& duration : durations.first(half))
+      below += static_cast<double>(duration.second);
+    durations = below < steps ? durations.subspan(half) : durations.first(half);
+    if (below < steps) steps -= below;
+  }
+  return durations[0].first;
+}
+
+void SetSpread(std::vector<Duration> durations, pb::OverviewResponse::StepTime& time) {
   double steps = 0;
   double total_ns = 0;
   for (const auto& [ns, count] : durations) {
@@ -22,14 +36,10 @@ void SetSpread(std::vector<std::pair<int64_t, uint64_t>> durations,
     total_ns += static_cast<double>(ns) * static_cast<double>(count);
   }
   time.set_mean_ns(std::llround(total_ns / steps));
-  time.set_min_ns(durations.front().first);
-  time.set_max_ns(durations.back().first);
-  double below = 0;
-  for (const auto& [ns, count] : durations) {
-    if (below < 0.5 * steps) time.set_median_ns(ns);
-    if (below < 0.95 * steps) time.set_p95_ns(ns);
-    below += static_cast<double>(count);
-  }
+  time.set_min_ns(std::ranges::min(durations).first);
+  time.set_max_ns(std::ranges::max(durations).first);
+  time.set_median_ns(DurationAt(durations, 0.5 * steps));
+  time.set_p95_ns(DurationAt(durations, 0.95 * steps));
 }
 
 void SetPeriods(std::span<const int64_t> periods, pb::OverviewResponse::StepTime& time) {
@@ -99,19 +109,19 @@ void StepStatistics::Describe(pb::OverviewResponse& overview) const {
   // Traces are usually a sample of the steps that a log has.
   uint64_t logged_steps = 0;
   for (const auto& row : sums_[kLogged].durations) logged_steps += row.second;
-  const Sums& timed = logged_steps > sums_[kWhole].periods.size() ? sums_[kLogged] : traced;
+  const Sums& timed = logged_steps > sums_[kWhole].periods.all().size() ? sums_[kLogged] : traced;
   overview.set_partial(traced.any && !sums_[kWhole].any);
   if (!timed.durations.empty()) {
     pb::OverviewResponse::StepTime& time = *overview.mutable_step_time();
     time.set_source(timed.source);
     SetSpread(timed.durations, time);
     std::vector<int64_t> periods;
-    periods.reserve(timed.periods.size());
+    periods.reserve(timed.periods.all().size());
     size_t in_last_attempt = 0;
-    for (const auto& [step, period] : timed.periods) {
+    for (const auto& [step, period] : timed.periods.all()) {
       periods.push_back(period);
-      in_last_attempt +=
-          step.first == timed.periods.rbegin()->first.first && !timed.first_steps.contains(step);
+      in_last_attempt += step.first == timed.periods.all().rbegin()->first.first &&
+                         !timed.first_steps.contains(step);
     }
     SetPeriods(periods, time);
     SetTrend(std::span(periods).last(in_last_attempt), time);

@@ -9,6 +9,7 @@
 
 #include "analysis/host_sums.h"
 #include "steptrace/v1/reports.pb.h"
+#include "trace/ordered_map.h"
 #include "trace/vocabulary.h"
 
 namespace steptrace {
@@ -33,7 +34,7 @@ class StepStatistics {
     // With how many steps each stands for.
     std::vector<std::pair<int64_t, uint64_t>> durations;
     // The slowest rank's, by attempt and step.
-    std::map<std::pair<uint32_t, int64_t>, int64_t> periods;
+    OrderedMap<std::pair<uint32_t, int64_t>, int64_t> periods;
     std::set<std::pair<uint32_t, int64_t>> first_steps;
     // Once for each GPU with work.
     double gpu_step_ns = 0, gpu_period_ns = 0, compute_ns = 0, comm_ns = 0, copy_ns = 0,

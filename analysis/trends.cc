@@ -103,10 +103,12 @@ std::optional<double> FindGrowth(std::span<const double> levels) {
   // The first fifth is the warm-up.
   levels = levels.last(kStretches * length);
   std::vector<double> medians;
+  medians.reserve(kStretches);
   for (size_t at = 0; at < kStretches; ++at)
     medians.push_back(Median(levels.subspan(at * length, length)));
   const double rise = (medians.back() - medians.front()) / (kStretches - 1);
   std::vector<double> rests;
+  rests.reserve(levels.size());
   for (size_t at = 0; at < levels.size(); ++at)
     rests.push_back(levels[at] - rise * static_cast<double>(at) / static_cast<double>(length));
   if (rise * kStretches < 0.01 * medians.front() || rise <= Deviation(rests, Median(rests)))

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <map>
 #include <vector>
 
 #include "analysis/wording.h"
@@ -18,7 +19,7 @@ void NoteFailures(const pb::OverviewResponse& overview, Remarks& remarks) {
   for (const pb::IncidentRow& row : overview.incidents()) {
     if (row.incident().kind() == "stall")
       remarks = {{"It stalled. " + row.incident().message(),
-                  "While it runs, `steptrace top JOB` shows where each rank is."}};
+                  "While it runs, `steptrace top` shows where each rank is."}};
   }
   if (has("out_of_memory")) {
     remarks.push_back({"It ran out of memory.",
@@ -81,27 +82,37 @@ void NoteResources(const pb::OverviewResponse& overview, Remarks& remarks) {
 }
 
 void NoteSpeed(const pb::OverviewResponse& overview, Remarks& remarks) {
-  if (overview.input().share() >= 0.05) {
-    remarks.push_back(
-        {fmt::format("It is {} input-bound: {} of its time goes to getting data.",
-                     overview.input().share() >= 0.2 ? "highly" : "moderately",
-                     WholePercent(overview.input().share())),
-         "Use more loader workers, prefetching and pinned memory. See `steptrace input`."});
+  std::multimap<double, Remark, std::greater<>> by_share;
+  const bool highly = overview.input().verdict() == "highly_input_bound";
+  if (highly || overview.input().verdict() == "moderately_input_bound") {
+    by_share.emplace(
+        overview.input().share(),
+        Remark{
+            fmt::format("It is {} input-bound: {} of its time goes to getting data.",
+                        highly ? "highly" : "moderately", WholePercent(overview.input().share())),
+            "Use more loader workers, prefetching and pinned memory. See `steptrace input`."});
   }
   const pb::OverviewResponse::Breakdown& shares = overview.breakdown();
   if (shares.exposed_comm() >= 0.15) {
-    remarks.push_back({fmt::format("Communication that no compute hides takes {} of its time.",
-                                   WholePercent(shares.exposed_comm())),
-                       "With `steptrace stragglers`, see whether a rank joins late. If none does, "
-                       "overlap more or send less."});
+    by_share.emplace(
+        shares.exposed_comm(),
+        Remark{fmt::format("Communication that no compute hides takes {} of its time.",
+                           WholePercent(shares.exposed_comm())),
+               overview.ranks() > 1 ? "With `steptrace stragglers`, see whether a rank joins late. "
+                                      "If none does, overlap more or send less."
+                                    : "Record the other ranks too, to see whether one joins late. "
+                                      "If none does, overlap more or send less."});
   }
   if (shares.other_idle() >= 0.3) {
-    remarks.push_back(
-        {fmt::format("Its accelerators are idle for {} of the time, waiting for the host.",
-                     WholePercent(shares.other_idle())),
-         "Find the host's time with `steptrace ops`. Larger batches, compilation or CUDA graphs "
-         "launch less often."});
+    by_share.emplace(
+        shares.other_idle(),
+        Remark{
+            fmt::format("Its accelerators are idle for {} of the time, waiting for the host.",
+                        WholePercent(shares.other_idle())),
+            "Find the host's time with `steptrace ops`. Larger batches, compilation or CUDA graphs "
+            "launch less often."});
   }
+  for (const auto& entry : by_share) remarks.push_back(entry.second);
 }
 
 Remark WhenNothingStandsOut(const pb::OverviewResponse& overview) {
@@ -128,7 +139,7 @@ Remark WhenNothingStandsOut(const pb::OverviewResponse& overview) {
 void Judge(const Remarks& findings, pb::OverviewResponse& overview) {
   Remarks remarks;
   NoteFailures(overview, remarks);
-  remarks.insert(remarks.end(), findings.begin(), findings.end());
+  remarks.append_range(findings);
   NoteGrowth(overview, remarks);
   // Partial steps, or a trace with all its start-up in it, would give false alarms.
   if (!overview.partial() && overview.has_step_time()) NoteSpeed(overview, remarks);

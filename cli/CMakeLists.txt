@@ -1,9 +1,12 @@
 add_library(steptrace_cli STATIC
   address.cc
+  caveats_output.cc
   channel.cc
+  cluster_flags.cc
   commands/agent.cc
   commands/backup.cc
   commands/collector.cc
+  commands/commands.cc
   commands/delete.cc
   commands/diff.cc
   commands/export.cc
@@ -38,6 +41,7 @@ add_library(steptrace_cli STATIC
   follow.cc
   grpc_setup.cc
   importing.cc
+  members_output.cc
   node_agent.cc
   output_file.cc
   overview_output.cc
@@ -53,6 +57,7 @@ add_library(steptrace_cli STATIC
   run/summary.cc
   shared_flags.cc
   step_output.cc
+  state_home.cc
   table.cc
   terminal.cc
   timeline_drawing.cc
@@ -69,9 +74,10 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS web/page.css web/
 configure_file(web/assets.h.in web/assets.h @ONLY)
 set_source_files_properties(web/pages.cc PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR})
 target_link_libraries(steptrace_cli
-  PUBLIC steptrace_agent steptrace_collector steptrace_query
+  PUBLIC steptrace_agent steptrace_cluster steptrace_collector steptrace_query
   PRIVATE steptrace_services gRPC::grpc++_reflection absl::strings absl::synchronization
-          absl::time absl::cleanup CLI11::CLI11 PkgConfig::isal PkgConfig::libevent simdjson::simdjson spdlog::spdlog)
+          absl::time absl::cleanup CLI11::CLI11 PkgConfig::isal PkgConfig::libevent
+          PkgConfig::libre2 simdjson::simdjson spdlog::spdlog)
 
 add_executable(steptrace main.cc)
 steptrace_target(steptrace)

@@ -7,6 +7,7 @@
 #include "access/secrets.h"
 #include "cli/grpc_setup.h"
 #include "trace/status.h"
+#include "trace/text.h"
 
 namespace steptrace {
 namespace {
@@ -106,6 +107,14 @@ std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address,
     interceptors.push_back(std::make_unique<TokenAdders>(credentials.token_file));
   return experimental::CreateCustomChannelWithInterceptors(address, transport, arguments,
                                                            std::move(interceptors));
+}
+
+std::vector<std::shared_ptr<grpc::Channel>> OpenChannels(const std::string& addresses,
+                                                         const Credentials& credentials) {
+  std::vector<std::shared_ptr<grpc::Channel>> channels;
+  for (const std::string& address : SplitList(addresses))
+    channels.push_back(OpenChannel(address, credentials));
+  return channels;
 }
 
 }  // namespace steptrace

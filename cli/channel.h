@@ -31,5 +31,8 @@ struct Credentials {
 // Each channel has a connection of its own.
 std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address,
                                            const Credentials& credentials = {});
+// One for each address of a list, with commas between them.
+std::vector<std::shared_ptr<grpc::Channel>> OpenChannels(const std::string& addresses,
+                                                         const Credentials& credentials = {});
 
 }  // namespace steptrace

@@ -85,13 +85,12 @@ Record ComparisonRecord(const pb::Comparison& comparison) {
                                      {"kernels", &comparison.kernels()},
                                      {"ops", &comparison.ops()},
                                      {"runtime_calls", &comparison.calls()}}) {
-    record.Add(key, RecordsOf(*changes, changes->size(), ChangeRecord));
+    record.Add(key, RecordsOf(*changes, ChangeRecord));
   }
   return record
       .Add("device_notes", std::vector<std::string>(comparison.device_notes().begin(),
                                                     comparison.device_notes().end()))
-      .Add("tags",
-           RecordsOf(comparison.tags(), comparison.tags_size(), [](const pb::Comparison::Tag& tag) {
+      .Add("tags", RecordsOf(comparison.tags(), [](const pb::Comparison::Tag& tag) {
              return Record()
                  .Add("key", tag.key())
                  .Add("before", tag.before(), !tag.before().empty())

@@ -49,9 +49,8 @@ std::string CaseOf(const CommandEntry& entry) {
   std::string positional = ":";
   for (const Flag& flag : entry.command->Declare()) {
     // A value such as "table|json|csv" lists its choices.
-    const std::string listed = flag.value.find('|') == std::string::npos
-                                   ? ""
-                                   : absl::StrReplaceAll(flag.value, {{"|", " "}});
+    const std::string listed =
+        !flag.value.contains('|') ? "" : absl::StrReplaceAll(flag.value, {{"|", " "}});
     const std::string spellings = flag.letter.empty() ? flag.name : flag.name + " | " + flag.letter;
     if (!flag.name.starts_with('-')) {
       if (flag.value.starts_with("JOB")) positional = "takes_job=yes";

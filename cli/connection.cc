@@ -1,9 +1,11 @@
 #include "cli/connection.h"
 
+#include "cli/state_home.h"
 #include "collector/collector.h"
 #include "query/query_service.h"
 #include "storage/store.h"
 #include "trace/status.h"
+#include "trace/text.h"
 
 namespace steptrace {
 
@@ -15,7 +17,7 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Target& targe
   std::unique_ptr<Connection> connection(new Connection(target));
   if (target.data.empty()) {
     RETURN_IF_ERROR(target.credentials.Check());
-    connection->channel_ = OpenChannel(target.collector, target.credentials);
+    connection->channels_ = OpenChannels(target.collector, target.credentials);
     return connection;
   }
   absl::StatusOr<std::unique_ptr<Store>> store = Store::Open(
@@ -29,7 +31,8 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Target& targe
   ASSIGN_OR_RETURN(connection->store_, std::move(store));
   std::vector<grpc::Service*> services;
   if (purpose == kQuery) {
-    connection->queries_ = MakeQueryService(*connection->store_, connection->gate_);
+    connection->shards_ = std::make_unique<Shards>(*connection->store_);
+    connection->queries_ = MakeQueryService(*connection->shards_, connection->gate_);
     services = {connection->queries_.get()};
   } else {
     ASSIGN_OR_RETURN(connection->collector_,
@@ -39,18 +42,31 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Target& targe
   ASSIGN_OR_RETURN(
       connection->server_,
       RpcServer::Start(services, {shared != nullptr ? std::optional(*shared) : std::nullopt}));
-  connection->channel_ = connection->server_->LocalChannel();
+  connection->channels_ = {connection->server_->LocalChannel()};
   return connection;
 }
 
 std::unique_ptr<Uplink> Connection::MakeUplink() const {
   return std::make_unique<Uplink>(
-      channel_, Uplink::Options{.patience = std::chrono::seconds(30), .gather = {}});
+      channels_, Uplink::Options{.patience = std::chrono::seconds(30), .gather = {}});
+}
+
+absl::Status Connection::Try(
+    absl::FunctionRef<absl::Status(const std::shared_ptr<grpc::Channel>&)> call,
+    const bool& begun) const {
+  absl::Status failure;
+  for (const std::shared_ptr<grpc::Channel>& channel : channels_) {
+    const absl::Status status = call(channel);
+    const bool unreachable = absl::IsUnavailable(status) || absl::IsCancelled(status);
+    if (begun || !(unreachable || absl::IsDeadlineExceeded(status))) return Explain(status);
+    if (failure.ok() || !unreachable) failure = status;
+  }
+  return Explain(failure);
 }
 
 absl::Status Connection::Explain(const absl::Status& status) const {
   if (!target_.data.empty() || absl::IsNotFound(status) || absl::IsFailedPrecondition(status) ||
-      absl::IsInvalidArgument(status))
+      absl::IsInvalidArgument(status) || absl::IsDeadlineExceeded(status))
     return status;
   const std::string message = Message(status);
   if (absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status)) {
@@ -64,11 +80,19 @@ absl::Status Connection::Explain(const absl::Status& status) const {
         "space of what is being read",
         target_.collector);
   }
-  if (!absl::IsUnavailable(status)) return Within("the collector at " + target_.collector, status);
+  if (!absl::IsUnavailable(status) || message.starts_with("Kafka"))
+    return Within("the collector at " + target_.collector, status);
   // gRPC puts the cause last, after its own steps.
   const size_t at = message.rfind(": ");
   const std::string cause = at == std::string::npos ? message : message.substr(at + 2);
-  const bool listens = cause != "Connection refused" && message.find("DNS") == std::string::npos;
+  const bool listens = cause != "Connection refused" && !message.contains("DNS");
+  if (const auto store = FindLocalStore();
+      store && !listens && target_.collector == kDefaultCollector) {
+    return Error(Code::kUnavailable,
+                 "cannot reach a collector at {} ({}). Name another with --collector, or for what "
+                 "`steptrace run` has recorded without one, add --data {}",
+                 target_.collector, cause, ShellWord(store->string()));
+  }
   return Error(Code::kUnavailable, "cannot reach a collector at {} ({}). {}", target_.collector,
                cause,
                !listens ? "Start one with `steptrace collector --data DIR`, name another with "
@@ -80,9 +104,9 @@ absl::Status Connection::Explain(const absl::Status& status) const {
 }
 
 std::string Target::Flag() const {
-  if (!data.empty()) return " --data " + data;
-  std::string flags = collector == kDefaultCollector ? "" : " --collector " + collector;
-  for (const std::string& word : credentials.Words()) flags += ' ' + word;
+  if (!data.empty()) return " --data " + ShellWord(data);
+  std::string flags = collector == kDefaultCollector ? "" : " --collector " + ShellWord(collector);
+  for (const std::string& word : credentials.Words()) flags += ' ' + ShellWord(word);
   return flags;
 }
 

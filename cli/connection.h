@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "agent/uplink.h"
 #include "cli/channel.h"
@@ -12,11 +13,13 @@
 namespace steptrace {
 
 class Collector;
+class Shards;
 class Store;
 
 inline constexpr const char* kDefaultCollector = "127.0.0.1:7710";
 
 struct Target {
+  // One address, or those of a cluster with commas between them.
   std::string collector = kDefaultCollector;
   // If set, it is used and `collector` is not.
   std::string data;
@@ -37,7 +40,12 @@ class Connection {
                                                           const Address* shared = nullptr);
   ~Connection();
 
-  const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
+  const Channels& channels() const { return channels_; }
+
+  // Makes the call on each channel in turn, while the collector there cannot answer and `begun` is
+  // false. Explains the failure.
+  absl::Status Try(absl::FunctionRef<absl::Status(const std::shared_ptr<grpc::Channel>&)> call,
+                   const bool& begun = false) const;
 
   // One that gives up rather than wait for ever. It must not outlive the connection.
   std::unique_ptr<Uplink> MakeUplink() const;
@@ -51,10 +59,11 @@ class Connection {
   const Target target_;
   const Gate gate_;
   std::unique_ptr<Store> store_;
+  std::unique_ptr<Shards> shards_;
   std::unique_ptr<Collector> collector_;
   std::shared_ptr<grpc::Service> queries_;
   std::unique_ptr<RpcServer> server_;
-  std::shared_ptr<grpc::Channel> channel_;
+  Channels channels_;
 };
 
 }  // namespace steptrace

@@ -6,9 +6,12 @@
 #include <map>
 #include <sstream>
 
+#include "absl/strings/str_replace.h"
 #include "agent/identity.h"
+#include "cli/caveats_output.h"
 #include "cli/terminal.h"
 #include "trace/file.h"
+#include "trace/nearest.h"
 #include "trace/status.h"
 #include "trace/text.h"
 
@@ -18,6 +21,7 @@ namespace {
 constexpr int kFailed = 1;
 constexpr int kWrongUsage = 2;
 constexpr int kThresholdCrossed = 3;
+constexpr int kPartMissing = 4;
 
 struct Declared {
   const CommandEntry* entry;
@@ -36,8 +40,10 @@ bool IsRequired(const Flag& flag) {
   return flag.use != Flag::kOptional && flag.use != Flag::kRepeated;
 }
 
+bool IsChosen(const Declared& command) { return command.app->parsed(); }
+
 bool Has(const Flags& flags, const std::string& name) {
-  return std::ranges::find(flags, name, &Flag::name) != flags.end();
+  return std::ranges::contains(flags, name, &Flag::name);
 }
 
 // CLI11 only splits the words. It would let a config file beat the environment.
@@ -63,7 +69,8 @@ void AddTo(CLI::App& app, const Flag& flag) {
 absl::StatusOr<Source> ReadConfig(const std::string& path, std::span<const Declared> commands,
                                   const Declared& chosen) {
   ASSIGN_OR_RETURN(const std::string text, ReadWholeFile(path));
-  std::istringstream stream{std::string(WithoutByteOrderMark(text))};
+  std::istringstream stream(
+      absl::StrReplaceAll(std::string(WithoutByteOrderMark(text)), {{"\r\n", "\n"}, {"\r", "\n"}}));
   Source general;
   Source specific;
   std::vector<CLI::ConfigItem> items;
@@ -96,7 +103,7 @@ absl::StatusOr<Source> ReadConfig(const std::string& path, std::span<const Decla
         (item.parents.empty() && name == "--format" && chosen.entry->name == "export"))
       continue;
     std::vector<std::string>& values = (item.parents.empty() ? general : specific)[name];
-    values.insert(values.end(), item.inputs.begin(), item.inputs.end());
+    values.append_range(item.inputs);
   }
   specific.merge(general);
   return specific;
@@ -156,13 +163,13 @@ int SplitOffRest(std::span<const char* const> words, std::span<Declared> command
     const auto command = std::ranges::find_if(
         commands, [&](const Declared& other) { return other.entry->name == *word; });
     if (command == commands.end()) continue;
-    if (std::ranges::find(command->flags, Flag::kRest, &Flag::use) == command->flags.end()) break;
+    if (!std::ranges::contains(command->flags, Flag::kRest, &Flag::use)) break;
     // The rest starts at "--", or at the first word that is neither a flag nor a flag's value.
     for (++word; word != words.end() && **word == '-' && *word != std::string_view("--"); ++word) {
       const std::string_view flag = *word;
       const auto known = std::ranges::find(command->flags, flag, &Flag::name);
       const bool is_switch = known != command->flags.end() && known->value.empty();
-      if (!is_switch && flag.find('=') == std::string_view::npos && word + 1 != words.end() &&
+      if (!is_switch && !flag.contains('=') && word + 1 != words.end() &&
           word[1] != std::string_view("--"))
         ++word;
     }
@@ -170,6 +177,26 @@ int SplitOffRest(std::span<const char* const> words, std::span<Declared> command
     return static_cast<int>(word - words.begin());
   }
   return static_cast<int>(words.size());
+}
+
+absl::Status Unexpected(const std::string& word, std::span<const Declared> commands) {
+  const auto chosen = std::ranges::find_if(commands, IsChosen);
+  std::vector<std::string> known;
+  if (chosen == commands.end()) {
+    for (const Declared& command : commands) {
+      if (!command.entry->help.empty()) known.push_back(command.entry->name);
+    }
+    return Error(Code::kInvalidArgument, "there is no command {}.{}", word,
+                 NearestInWords(word, known));
+  }
+  if (!word.starts_with('-'))
+    return Error(Code::kInvalidArgument, "\"{}\" is one word too many", word);
+  known.reserve(chosen->flags.size());
+  for (const Flag& flag : chosen->flags) known.push_back(flag.name);
+  // What follows may be a secret.
+  const std::string flag = word.substr(0, word.find('='));
+  return Error(Code::kInvalidArgument, "{} has no flag {}.{}", chosen->entry->name, flag,
+               NearestInWords(flag, known));
 }
 
 }  // namespace
@@ -211,20 +238,24 @@ int RunCommandLine(std::span<const CommandEntry> commands, int argc, const char*
   absl::Status status;
   try {
     app.parse(argc, argv);
+  } catch (const CLI::ExtrasError&) {
+    if (const auto extras = app.remaining(); !extras.empty() && extras[0] == "help")
+      return app.exit(CLI::CallForHelp());
+    status = Unexpected(app.remaining(true).at(0), declared);
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     status = absl::InvalidArgumentError(error.what());
   }
-  const auto chosen =
-      std::ranges::find_if(declared, [](const Declared& command) { return command.app->parsed(); });
+  const auto chosen = std::ranges::find_if(declared, IsChosen);
   if (chosen == declared.end()) {
     if (!status.ok()) Tell("error", Message(status));
-    std::fputs(app.help().c_str(), stderr);
+    std::fputs(status.ok() ? app.help().c_str() : "See `steptrace --help`.\n", stderr);
     return kWrongUsage;
   }
   if (status.ok()) status = Run(declared, *chosen, config);
+  if (!status.ok()) Tell("error", Message(status));
+  if (SomeAnswerLacked() || absl::IsDeadlineExceeded(status)) return kPartMissing;
   if (status.ok()) return 0;
-  Tell("error", Message(status));
   if (absl::IsOutOfRange(status)) return kThresholdCrossed;
   if (!absl::IsInvalidArgument(status)) return kFailed;
   Tell("", fmt::format("See `steptrace {} --help`.", chosen->entry->name));

@@ -63,7 +63,8 @@ class Command {
  public:
   virtual ~Command() = default;
   virtual Flags Declare() = 0;
-  // kInvalidArgument means wrong usage, and kOutOfRange that a threshold was crossed.
+  // kInvalidArgument means wrong usage, kOutOfRange that a threshold was crossed, and
+  // kDeadlineExceeded that a part of a cluster did not answer.
   virtual absl::Status Run() = 0;
 };
 

@@ -19,8 +19,9 @@ absl::Status FollowSteps(const QueryFlags& flags, pb::StepsRequest request) {
     absl::Status status = Ask(
         flags.target, request, [&](pb::StepRow& row) { rows.push_back(std::move(row)); }, &cursor);
     if (!status.ok()) {
-      const bool passing =
-          absl::IsNotFound(status) || (absl::IsUnavailable(status) && request.has_after());
+      const bool passing = absl::IsNotFound(status) ||
+                           ((absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)) &&
+                            request.has_after());
       if (!passing) return status;
       if (std::exchange(last, status).code() != status.code())
         Tell("waiting", absl::IsNotFound(status)

@@ -32,7 +32,7 @@ void Warn(const ImportResult& result) {
 }  // namespace
 
 Flags Importing::Declare() {
-  Flags flags = {{"paths", "PATH", "Traces or logs, plain or gzipped, or folders of them.",
+  Flags flags = {{"paths", "PATH", "Traces or logs, plain, gzip or zstd, or folders of them.",
                   Onto(paths_), Flag::kRequiredAndRepeated}};
   AddReadingFlags(options_.identity, options_.read, flags);
   flags.push_back(LogRulesFlag(rule_files_));
@@ -59,7 +59,7 @@ absl::Status Importing::Run(const Target& target) {
   const bool relabels = !options_.read.comm_patterns.empty() ||
                         !options_.identity.flags.host.empty() || !rule_files_.empty();
   if (relabels &&
-      std::ranges::count(results_, ImportResult::kDuplicate, &ImportResult::outcome) > 0) {
+      std::ranges::contains(results_, ImportResult::kDuplicate, &ImportResult::outcome)) {
     Tell("warning",
          "--host, --comm-pattern and --log-rules do not change what is already stored. Import it "
          "as another --job");

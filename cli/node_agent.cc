@@ -15,7 +15,7 @@ namespace steptrace {
 namespace fs = std::filesystem;
 
 absl::StatusOr<fs::path> UserFolder() {
-  const std::string folder = ring::UserFolder();
+  std::string folder = ring::UserFolder();
   struct stat found = {};
   if ((mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) || lstat(folder.c_str(), &found) != 0)
     return SystemError("cannot make " + folder);
@@ -28,7 +28,7 @@ absl::StatusOr<fs::path> UserFolder() {
 
 absl::StatusOr<fs::path> DefaultAgentSocket() {
   const std::vector<std::string> sockets = ring::AgentSockets();
-  const fs::path first = sockets.front();
+  fs::path first = sockets.front();
   if (sockets.size() == 1 || access(first.parent_path().c_str(), W_OK) == 0) return first;
   RETURN_IF_ERROR(UserFolder().status());
   return sockets.back();
@@ -45,7 +45,7 @@ absl::StatusOr<std::unique_ptr<NodeAgent>> NodeAgent::Start(AgentOptions options
   options.identity.default_host = HostName();
   auto node = std::make_unique<NodeAgent>();
   ASSIGN_OR_RETURN(node->agent_,
-                   Agent::Start(options, OpenChannel(options.collector, credentials)));
+                   Agent::Start(options, OpenChannels(options.collector, credentials)));
   if (node->agent_->probes() == nullptr) return node;
   ASSIGN_OR_RETURN(node->listener_, ListenForUsers(options.socket.string() + kServiceSocketSuffix,
                                                    options.all_users));

@@ -1,3 +1,4 @@
+#include <re2/re2.h>
 #include <algorithm>
 #include <map>
 
@@ -27,12 +28,12 @@ class Screen {
 
   size_t room() const { return room_; }
 
- private:
   static void Row(std::string_view heading, const std::string& line) {
     Print(Styled(Style::kBold, fmt::format("{:{}}", heading, kHeadingWidth)) + Printable(line) +
           '\n');
   }
 
+ private:
   const size_t room_ = std::max<size_t>(TerminalWidth().value_or(100), 40) - kHeadingWidth;
 };
 
@@ -107,7 +108,19 @@ Record ShareRecord(const pb::OverviewResponse::HostShare& part) {
   return Record().Add("name", part.name()).Add("share", part.share());
 }
 
-void PrintScreen(const pb::OverviewResponse& overview, const std::string& job) {
+// The command that the advice names, whole and on one line, so that it can be pasted.
+void PrintCommand(const std::string& advice, const ReportStyle& style, const Screen& screen) {
+  static const RE2 named("`steptrace (\\w+)`");
+  std::string command;
+  if (!RE2::PartialMatch(advice, named, &command)) return;
+  if (!style.target_flags)
+    return screen.Line("", "For that, `steptrace import` the same files with --data DIR.");
+  Screen::Row("", command == "status" ? "steptrace status" + *style.target_flags
+                                      : NextCommand(style.job, *style.target_flags, command));
+}
+
+void PrintScreen(const pb::OverviewResponse& overview, const ReportStyle& style) {
+  const std::string& job = style.job;
   const Screen screen;
   screen.Line(
       "Job",
@@ -116,6 +129,7 @@ void PrintScreen(const pb::OverviewResponse& overview, const std::string& job) {
                   overview.attempts() > 1 ? ", " + Counted(overview.attempts(), "attempt") : ""));
   screen.Line("Verdict", overview.verdict());
   screen.Line("Try next", overview.advice());
+  PrintCommand(overview.advice(), style, screen);
   Print("\n");
   if (!overview.tags().empty())
     screen.Line("Tags", absl::StrJoin(TagsOf(overview), ", ", absl::PairFormatter("=")));
@@ -126,7 +140,7 @@ void PrintScreen(const pb::OverviewResponse& overview, const std::string& job) {
   if (overview.has_breakdown()) PrintBreakdown(overview.breakdown(), screen);
   PrintLive(overview, screen);
   for (const pb::OverviewResponse::HostShare& part : overview.host_time()) {
-    screen.ShortLine(&part == &overview.host_time(0) ? "Host time" : "",
+    screen.ShortLine(&part == &overview.host_time(0) ? "Host ops" : "",
                      fmt::format("{:>6} {}", Percent(part.share()), part.name()));
   }
   if (overview.input().has_share())
@@ -186,23 +200,22 @@ Record OverviewRecord(const pb::OverviewResponse& overview, const std::string& j
   record.Add("input_share", overview.input().share(), overview.input().has_share())
       .Add("epochs_begun", overview.epochs_begun(), overview.epochs_begun() > 0)
       .Add("epochs_finished", overview.epochs_finished(), overview.epochs_begun() > 0)
-      .Add("logged", RecordsOf(overview.progress(), overview.progress_size(),
+      .Add("logged", RecordsOf(overview.progress(),
                                [](const pb::OverviewResponse::Progress& progress) {
                                  return Record()
                                      .Add("name", progress.name())
                                      .Add("first", progress.first())
                                      .Add("last", progress.last());
                                }))
-      .Add("host_time", RecordsOf(overview.host_time(), overview.host_time_size(), ShareRecord))
-      .Add("memory", RecordsOf(overview.memory(), overview.memory_size(), DeviceMemoryRecord))
+      .Add("host_time", RecordsOf(overview.host_time(), ShareRecord))
+      .Add("memory", RecordsOf(overview.memory(), DeviceMemoryRecord))
       .Add("idle_devices", idle)
-      .Add("incidents", RecordsOf(overview.incidents(), overview.incidents_size(), IncidentRecord))
+      .Add("incidents", RecordsOf(overview.incidents(), IncidentRecord))
       .Add("partial", overview.partial())
       .Add("simulated", overview.simulated())
       .Add("verdict", overview.verdict())
       .Add("advice", overview.advice());
-  if (!overview.phases().empty())
-    record.Add("phases", RecordsOf(overview.phases(), overview.phases_size(), ShareRecord));
+  if (!overview.phases().empty()) record.Add("phases", RecordsOf(overview.phases(), ShareRecord));
   if (overview.has_goodput()) record.AddJson("goodput", JsonNumber(overview.goodput()));
   AddReadings("per_second", overview.throughput(), 1, record);
   std::vector<std::string> tags;
@@ -213,7 +226,7 @@ Record OverviewRecord(const pb::OverviewResponse& overview, const std::string& j
 }
 
 void PrintOverview(const pb::OverviewResponse& overview, const ReportStyle& style) {
-  if (style.format == Format::kTable) return PrintScreen(overview, style.job);
+  if (style.format == Format::kTable) return PrintScreen(overview, style);
   PrintRecord(style.format, OverviewRecord(overview, style.job));
 }
 

@@ -2,8 +2,10 @@
 
 #include <grpcpp/channel.h>
 
+#include "cli/caveats_output.h"
 #include "cli/terminal.h"
 #include "cli/units.h"
+#include "query/held_pieces.h"
 #include "steptrace/v1/query.grpc.pb.h"
 #include "trace/rpc_status.h"
 #include "trace/text.h"
@@ -14,22 +16,21 @@ namespace {
 using Stub = pb::Query::Stub;
 
 absl::Status Call(const Target& target,
-                  absl::FunctionRef<grpc::Status(Stub&, grpc::ClientContext&)> call) {
+                  absl::FunctionRef<absl::Status(Stub&, grpc::ClientContext&)> call,
+                  const bool& begun = false) {
   ASSIGN_OR_RETURN(const auto connection, Connection::Open(target, Connection::kQuery));
-  const std::unique_ptr<Stub> stub = pb::Query::NewStub(connection->channel());
-  grpc::ClientContext context;
-  const absl::Status status = FromGrpc(call(*stub, context));
-  const auto& trailers = context.GetServerTrailingMetadata();
-  // Once, for those that ask again and again.
-  static bool warned = false;
-  if (const auto expired = trailers.find("steptrace-expired-steps");
-      expired != trailers.end() && !std::exchange(warned, true)) {
-    const auto count = ParseInteger({expired->second.data(), expired->second.size()});
-    Tell("warning",
-         fmt::format("the oldest steps have expired, and are left out: {}, counting each rank's",
-                     HumanCount(count.value_or(0))));
-  }
-  return connection->Explain(status);
+  Caveats caveats;
+  absl::Status status = connection->Try(
+      [&](const std::shared_ptr<grpc::Channel>& channel) {
+        Stub stub(channel);
+        grpc::ClientContext context;
+        absl::Status outcome = call(stub, context);
+        caveats = Caveats::Of(context);
+        return outcome;
+      },
+      begun);
+  TellCaveats(caveats);
+  return status;
 }
 
 template <typename Request, typename Piece, typename Take>
@@ -37,15 +38,16 @@ absl::Status Stream(const Target& target, const Request& request,
                     std::unique_ptr<grpc::ClientReader<Piece>> (Stub::*method)(grpc::ClientContext*,
                                                                                const Request&),
                     Take take) {
+  bool begun = false;
   absl::Status taken;
-  const absl::Status status = Call(target, [&](Stub& stub, grpc::ClientContext& context) {
-    const auto reader = (stub.*method)(&context, request);
-    for (Piece piece; reader->Read(&piece);) {
-      if (taken.ok()) taken = take(piece);
-      if (!taken.ok()) context.TryCancel();
-    }
-    return reader->Finish();
-  });
+  const absl::Status status = Call(
+      target,
+      [&](Stub& stub, grpc::ClientContext& context) {
+        return TakePieces<Piece>(context, *(stub.*method)(&context, request),
+                                 SplitList(target.collector).size() > 1, begun,
+                                 [&](Piece& piece) { return taken = take(piece); });
+      },
+      begun);
   taken.Update(status);
   return taken;
 }
@@ -57,7 +59,7 @@ template <typename Request, typename Response>
 absl::Status CallInto(const Target& target, const Request& request,
                       Method<Request, Response> method, Response& response) {
   return Call(target, [&](Stub& stub, grpc::ClientContext& context) {
-    return (stub.*method)(&context, request, &response);
+    return FromGrpc((stub.*method)(&context, request, &response));
   });
 }
 

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "cli/terminal.h"
 #include "trace/text.h"
 
@@ -13,12 +15,9 @@ std::string CsvText(const std::string& raw) {
   // CSV has no way to escape what a terminal would obey.
   std::string text = Printable(raw);
   const size_t first = text.find_first_not_of(' ');
-  const bool formula = first != std::string::npos &&
-                       std::string_view("=+-@").find(text[first]) != std::string_view::npos;
+  const bool formula = first != std::string::npos && std::string_view("=+-@").contains(text[first]);
   if (!formula && text.find_first_of(",\"") == std::string::npos) return text;
-  std::string quoted = formula ? "\"'" : "\"";
-  for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);
-  return quoted + '"';
+  return (formula ? "\"'" : "\"") + absl::StrReplaceAll(text, {{"\"", "\"\""}}) + '"';
 }
 
 }  // namespace
@@ -30,13 +29,10 @@ Record& Record::Add(std::string_view key, std::string_view text, bool present) {
 }
 
 Record& Record::Add(std::string_view key, std::span<const std::string> texts) {
-  std::string json;
-  std::string joined;
-  for (const std::string& text : texts) {
-    json += (json.empty() ? "" : ", ") + JsonString(text);
-    joined += (joined.empty() ? "" : "; ") + text;
-  }
-  fields_.push_back({key, '[' + json + ']', CsvText(joined)});
+  const std::string json = absl::StrJoin(
+      texts, ", ", [](std::string* out, const std::string& text) { AppendJsonString(text, *out); });
+  fields_.push_back(
+      {key, '[' + json + ']', CsvText(absl::StrJoin(texts.begin(), texts.end(), "; "))});
   return *this;
 }
 
@@ -53,7 +49,7 @@ Record& Record::AddJson(std::string_view key, std::string json) {
 }
 
 Record& Record::Append(const Record& other) {
-  fields_.insert(fields_.end(), other.fields_.begin(), other.fields_.end());
+  fields_.append_range(other.fields_);
   return *this;
 }
 

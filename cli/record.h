@@ -22,8 +22,8 @@ enum class Format { kTable, kJson, kCsv };
 class Record {
  public:
   template <typename Value>
-  requires std::is_arithmetic_v<Value> Record& Add(std::string_view key, Value value,
-                                                   bool present = true) {
+    requires std::is_arithmetic_v<Value>
+  Record& Add(std::string_view key, Value value, bool present = true) {
     const std::string json = present ? JsonNumber(value) : "";
     fields_.push_back({key, json, json});
     return *this;

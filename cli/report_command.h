@@ -18,6 +18,8 @@ struct ReportStyle {
   // The rows that a list may have.
   int limit;
   bool filtered = false;
+  // What another command needs to ask the same store. Absent if the store will be gone.
+  std::optional<std::string> target_flags;
 
   // How many of `rows` to print.
   int Shown(int rows) const { return limit == 0 ? rows : std::min(rows, limit); }
@@ -30,7 +32,7 @@ inline ReportStyle StyleOf(const std::string& job, const QueryFlags& flags,
                            std::optional<uint32_t> limit, uint32_t table_rows) {
   return {job, flags.format,
           static_cast<int>(limit.value_or(flags.format == Format::kTable ? table_rows : 0)),
-          flags.filter.ByteSizeLong() > 0};
+          flags.filter.ByteSizeLong() > 0, flags.target.Flag()};
 }
 
 // Asks for the report and has `print` show it. A table has `table_rows` by default.

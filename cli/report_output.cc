@@ -41,20 +41,6 @@ Record OpRecord(const pb::OpRow& op) {
   return record;
 }
 
-Record InputRecord(const pb::InputResponse& input) {
-  Record record;
-  record.Add("verdict", input.verdict())
-      .Add("share", input.share(), input.has_share())
-      .Add("steps", input.steps());
-  for (const auto& [key, ns] : {std::pair{"mean_period_ns", input.period_ns()},
-                                {"mean_input_wait_ns", input.wait_ns()},
-                                {"mean_input_copy_ns", input.copy_ns()}}) {
-    record.Add(key, std::llround(Share(ns, input.steps()).value_or(0)), input.steps() > 0);
-  }
-  record.Add("partial", input.partial());
-  return record;
-}
-
 Record DeviceMemoryRecord(const pb::DeviceMemory& device) {
   Record record;
   record.Add("device", device.device())
@@ -73,17 +59,15 @@ Record DeviceMemoryRecord(const pb::DeviceMemory& device) {
     record.AddJson("steps_until_full", std::to_string(device.steps_until_full()));
   if (device.has_alive()) {
     const pb::Peak& alive = device.alive();
-    record.Add("alive", RecordsOf(alive.holders(), alive.holders_size(), HolderRecord));
+    record.Add("alive", RecordsOf(alive.holders(), HolderRecord));
     record.AddJson("alive_other_bytes", std::to_string(alive.other_bytes()));
   }
   if (!device.nets().empty()) {
-    record.Add("nets",
-               RecordsOf(device.nets(), device.nets_size(), [](const pb::DeviceMemory::Net& net) {
+    record.Add("nets", RecordsOf(device.nets(), [](const pb::DeviceMemory::Net& net) {
                  return Record().Add("name", net.name()).Add("planned_bytes", net.planned_bytes());
                }));
   }
-  if (!device.layers().empty())
-    record.Add("layers", RecordsOf(device.layers(), device.layers_size(), HolderRecord));
+  if (!device.layers().empty()) record.Add("layers", RecordsOf(device.layers(), HolderRecord));
   return record;
 }
 

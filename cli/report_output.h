@@ -1,6 +1,8 @@
 // The parts of reports that more than one command prints.
 #pragma once
 
+#include <algorithm>
+#include <climits>
 #include <string>
 
 #include "cli/record.h"
@@ -10,7 +12,6 @@
 namespace steptrace {
 
 Record OpRecord(const pb::OpRow& op);
-Record InputRecord(const pb::InputResponse& input);
 Record DeviceMemoryRecord(const pb::DeviceMemory& device);
 Record HeartbeatRecord(const pb::RankHeartbeat& rank);
 Record IncidentRecord(const pb::IncidentRow& row);
@@ -23,9 +24,10 @@ void AddReadings(std::string_view key,
 // "4.20 GiB allocated, 5.00 GiB reserved, of 31.75 GiB (16%)".
 std::string DescribeMemory(const pb::DeviceMemory& device);
 
-// The records of the first `count` rows.
+// The records of the first `limit` rows.
 template <typename Rows, typename Make>
-std::vector<Record> RecordsOf(const Rows& rows, int count, Make make) {
+std::vector<Record> RecordsOf(const Rows& rows, Make make, int limit = INT_MAX) {
+  const int count = std::min(rows.size(), limit);
   std::vector<Record> records;
   records.reserve(count);
   for (int at = 0; at < count; ++at) records.push_back(make(rows[at]));

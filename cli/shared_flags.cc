@@ -1,5 +1,7 @@
 #include "cli/shared_flags.h"
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "agent/formats/kernel_kinds.h"
 #include "cli/units.h"
@@ -21,11 +23,11 @@ absl::StatusOr<Format> ParseFormat(const std::string& text) {
   return Error(Code::kInvalidArgument, "\"{}\" is not table, json or csv", text);
 }
 
-absl::StatusOr<std::string> ParseCollector(const std::string& text) {
+absl::StatusOr<std::string> ParseAddress(const std::string& text) {
   const size_t colon = text.rfind(':');
   if (colon == std::string::npos && !text.empty()) return text + ":7710";
   const int64_t port = text.empty() ? 0 : ParseInteger(text.substr(colon + 1)).value_or(0);
-  if (colon > 0 && port > 0 && port < 65536 && text.find('/') == std::string::npos) return text;
+  if (colon > 0 && port > 0 && port < 65536 && !text.contains('/')) return text;
   return Error(Code::kInvalidArgument, "\"{}\" is not HOST:PORT, such as {}", text,
                kDefaultCollector);
 }
@@ -78,6 +80,15 @@ absl::Status TakeDevice(const std::string& text, pb::Filter& filter) {
 
 }  // namespace
 
+absl::Status TakeAddresses(const std::string& text, std::vector<std::string>& addresses) {
+  for (const std::string& item : SplitList(text)) {
+    ASSIGN_OR_RETURN(std::string address,
+                     ParseAddress(std::string(absl::StripAsciiWhitespace(item))));
+    if (!std::ranges::contains(addresses, address)) addresses.push_back(std::move(address));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status TakeSteps(const std::string& text, pb::Filter& filter) {
   ASSIGN_OR_RETURN(const auto range, ParseRange(text));
   if (range.first) filter.set_first_step(*range.first);
@@ -86,12 +97,21 @@ absl::Status TakeSteps(const std::string& text, pb::Filter& filter) {
 }
 
 void AddCollectorFlags(Target& target, Flags& flags) {
-  flags.push_back({.name = "--collector",
-                   .value = "ADDRESS",
-                   .help = fmt::format("The collector, {} by default.", kDefaultCollector),
-                   .take = Into(target.collector, ParseCollector),
-                   .environment = "STEPTRACE_COLLECTOR",
-                   .rival = "--data"});
+  flags.push_back(
+      {.name = "--collector",
+       .value = "ADDRESS",
+       .help = fmt::format("The collector, {} by default. For a cluster, some of its "
+                           "collectors, with commas between them.",
+                           kDefaultCollector),
+       .take =
+           [&target, addresses = std::vector<std::string>()](const std::string& text) mutable {
+             RETURN_IF_ERROR(TakeAddresses(text, addresses));
+             target.collector = absl::StrJoin(addresses, ",");
+             return absl::OkStatus();
+           },
+       .use = Flag::kRepeated,
+       .environment = "STEPTRACE_COLLECTOR",
+       .rival = "--data"});
   Credentials& credentials = target.credentials;
   const auto add_file = [&](const char* name, const char* variable, const char* help,
                             std::string& path) {
@@ -126,7 +146,8 @@ Flag FormatFlag(Format& format) {
 Flag ThreadsFlag(size_t& threads) {
   // Each holds a whole trace in memory.
   threads = std::clamp(std::thread::hardware_concurrency(), 1U, 8U);
-  return {"--threads", "N", "How many traces to work on at once. By default one a core, up to 8.",
+  return {"--threads", "N",
+          "How many cores to use, for as many traces or for one. By default all, up to 8.",
           Into(threads, ParsePositive)};
 }
 

@@ -16,6 +16,9 @@ namespace steptrace {
 // "7", "100-200", "100-" or "-200".
 absl::Status TakeSteps(const std::string& text, pb::Filter& filter);
 
+// Adds those of a list with commas, each as HOST:PORT.
+absl::Status TakeAddresses(const std::string& text, std::vector<std::string>& addresses);
+
 // --collector, and how to get in there.
 void AddCollectorFlags(Target& target, Flags& flags);
 // Those, and --data.

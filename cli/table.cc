@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "cli/terminal.h"
 #include "trace/text.h"
 
@@ -11,6 +12,7 @@ namespace {
 
 constexpr size_t kGap = 2;
 constexpr size_t kShortestLongText = 24;
+constexpr size_t kShortestParagraph = 40;
 
 size_t Total(const std::vector<size_t>& widths) {
   size_t total = 0;
@@ -31,6 +33,11 @@ std::string Table::Line(const std::vector<std::string>& cells, const std::vector
   std::string line;
   for (size_t at = 0; at < cells.size(); ++at) {
     if (widths[at] == 0) continue;
+    if (columns_[at].kind == Column::kParagraph) {
+      const std::string next_line = '\n' + std::string(Total(widths) - widths[at], ' ');
+      line += absl::StrJoin(Wrap(cells[at], widths[at]), next_line);
+      continue;
+    }
     const std::string text = Shorten(cells[at], widths[at]);
     const std::string padding(widths[at] - TextWidth(text), ' ');
     const Column::Kind kind = columns_[at].kind;
@@ -50,8 +57,9 @@ Table::Layout Table::Fit(std::optional<size_t> width, const std::vector<size_t>&
   for (size_t at = 0; at < columns_.size(); ++at) {
     for (const auto& row : rows_) whole[at] = std::max(whole[at], TextWidth(row[at]));
     if (whole[at] > 0) whole[at] = std::max(whole[at], TextWidth(columns_[at].title));
-    widths[at] =
-        columns_[at].kind == Column::kLongText ? std::min(whole[at], kShortestLongText) : whole[at];
+    widths[at] = std::min(whole[at], columns_[at].kind == Column::kLongText    ? kShortestLongText
+                                     : columns_[at].kind == Column::kParagraph ? kShortestParagraph
+                                                                               : whole[at]);
   }
   const size_t room = width.value_or(Total(whole));
   std::string dropped;
@@ -70,7 +78,7 @@ Table::Layout Table::Fit(std::optional<size_t> width, const std::vector<size_t>&
   for (size_t at = 0; at < columns_.size(); ++at) {
     if (widths[at] == 0) continue;
     widths[at] = std::min(whole[at], widths[at] + room - std::min(room, Total(widths)));
-    cut = cut || widths[at] < whole[at];
+    cut = cut || (widths[at] < whole[at] && columns_[at].kind != Column::kParagraph);
   }
 
   std::string text;

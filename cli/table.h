@@ -15,6 +15,8 @@ class Table {
       kText,
       // Text that is cut when the table is too wide.
       kLongText,
+      // The same, but it goes on in further lines. Only for the last column.
+      kParagraph,
       kBar,
     };
 

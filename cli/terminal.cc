@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <re2/re2.h>
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -53,11 +54,10 @@ void Tell(std::string_view label, std::string_view message) {
   std::fputs(fmt::format("{}{}{}\n", clear, prefix, Printable(message)).c_str(), stderr);
 }
 
-std::string NextCommand(std::string_view job, std::string_view flags) {
-  const char* quote = job.find(' ') == std::string_view::npos ? "" : "'";
+std::string NextCommand(std::string_view job, std::string_view flags, std::string_view command) {
   if (job.starts_with('-'))
-    return fmt::format("steptrace overview{2} -- {0}{1}{0}", quote, job, flags);
-  return fmt::format("steptrace overview {0}{1}{0}{2}", quote, job, flags);
+    return fmt::format("steptrace {}{} -- {}", command, flags, ShellWord(job));
+  return fmt::format("steptrace {} {}{}", command, ShellWord(job), flags);
 }
 
 void TellNextCommand(std::string_view job, std::string_view flags) {
@@ -95,9 +95,14 @@ std::string_view Level(double share) {
 }
 
 std::vector<std::string> Wrap(std::string_view text, size_t width) {
+  // A word, a number with its unit, or a short command.
+  static const RE2 unbroken(
+      R"(([^ ]*\d (?:[nm]?s|\xC2\xB5s|[KMGT]i?B)\b|[Rr]ank \d|`[^`]{1,24}`)?[^ ]*)", RE2::Latin1);
   std::vector<std::string> lines(1);
   for (size_t at = 0, end = 0; at <= text.size(); at = end + 1) {
-    end = std::min(text.find(' ', at), text.size());
+    re2::StringPiece rest(text.data() + at, text.size() - at);
+    RE2::Consume(&rest, unbroken);
+    end = text.size() - rest.size();
     const std::string_view word = text.substr(at, end - at);
     if (at > 0 && TextWidth(lines.back()) + 1 + TextWidth(word) > width) {
       lines.emplace_back(word);

@@ -41,7 +41,8 @@ void PrintParagraph(std::string_view text);
 void Tell(std::string_view label, std::string_view message);
 
 // The command for looking at the job. `flags` is empty, or starts with a space.
-std::string NextCommand(std::string_view job, std::string_view flags);
+std::string NextCommand(std::string_view job, std::string_view flags,
+                        std::string_view command = "overview");
 // Suggests that, on a terminal.
 void TellNextCommand(std::string_view job, std::string_view flags);
 

@@ -25,6 +25,7 @@ struct Kind {
 constexpr auto kKinds = std::to_array<Kind>({{"communication", "=", Style::kMagenta},
                                              {"input", "i", Style::kRed},
                                              {"copy", "~", Style::kYellow},
+                                             {"backward", "b", Style::kGreen},
                                              {"compute", "", Style::kGreen},
                                              {"host", "", Style::kCyan}});
 
@@ -43,8 +44,10 @@ std::string DrawStream(const pb::Timeline& timeline, int64_t duration_ns, int64_
                        size_t cells, Shown& shown) {
   std::array<std::vector<Interval>, kKinds.size()> spans;
   for (const pb::Timeline::Span& span : timeline.spans()) {
-    const auto kind =
-        std::ranges::find(kKinds, KindName(span.role()), &Kind::name) - kKinds.begin();
+    // On a CPU, that is where a rank waits for the others.
+    const std::string_view name =
+        span.role() == pb::ROLE_BACKWARD ? "backward" : KindName(span.role());
+    const auto kind = std::ranges::find(kKinds, name, &Kind::name) - kKinds.begin();
     spans[kind].push_back(
         {span.offset_ns(), std::min(span.offset_ns() + span.duration_ns(), duration_ns)});
   }
@@ -83,9 +86,11 @@ std::string DrawTimelines(std::span<const pb::StepRow> rows, size_t width) {
   constexpr size_t kFewestCells = 16;
   int64_t scale_ns = 0;
   size_t label_width = 0;
+  bool has_gpu = false;
   for (const pb::StepRow& row : rows) {
     for (const pb::Timeline& timeline : row.timelines()) {
       scale_ns = std::max(scale_ns, row.step().duration_ns());
+      has_gpu = has_gpu || timeline.has_gpu();
       label_width = std::max(label_width, TextWidth(Label(row, timeline)));
     }
   }
@@ -108,7 +113,7 @@ std::string DrawTimelines(std::span<const pb::StepRow> rows, size_t width) {
       text += fmt::format("{} {}  ", Styled(kind.style, kind.glyph.empty() ? "▂▅█" : kind.glyph),
                           kind.name);
   }
-  return text + Styled(Style::kDim, "·") + " idle\n";
+  return text + Styled(Style::kDim, "·") + (has_gpu ? " idle\n" : " not traced\n");
 }
 
 }  // namespace steptrace

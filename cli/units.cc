@@ -24,11 +24,6 @@ std::string Ago(int64_t unix_ns) {
                           : fmt::format("{} days ago", seconds / 86400);
 }
 
-std::string Rfc3339(int64_t unix_ns) {
-  return absl::FormatTime("%Y-%m-%dT%H:%M:%E9SZ", absl::FromUnixNanos(unix_ns),
-                          absl::UTCTimeZone());
-}
-
 absl::StatusOr<uint32_t> ParseCount(const std::string& text) {
   const std::optional<int64_t> number = ParseInteger(text);
   if (number && *number >= 0 && *number < (int64_t{1} << 31)) return static_cast<uint32_t>(*number);

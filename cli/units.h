@@ -24,9 +24,6 @@ std::optional<double> Share(Part part, Whole whole) {
   return static_cast<double>(part) / static_cast<double>(whole);
 }
 
-// In UTC with nine decimals.
-std::string Rfc3339(int64_t unix_ns);
-
 // These fail with a message that shows what to type.
 absl::StatusOr<uint32_t> ParseCount(const std::string& text);
 absl::StatusOr<uint32_t> ParsePositive(const std::string& text);

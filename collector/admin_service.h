@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "access/gate.h"
-#include "collector/committer.h"
+#include "collector/intake.h"
 
 namespace grpc {
 class Service;
@@ -12,8 +12,7 @@ class Service;
 
 namespace steptrace {
 
-// All three must outlive it.
-std::shared_ptr<grpc::Service> MakeAdminService(Store& store, Committer& committer,
-                                                const Gate& gate);
+// Both must outlive it.
+std::shared_ptr<grpc::Service> MakeAdminService(Intake& intake, const Gate& gate);
 
 }  // namespace steptrace

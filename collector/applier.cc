@@ -17,11 +17,16 @@ constexpr int kExpiredAtOnce = 2048;
 }  // namespace
 
 absl::Status Applier::Resume(int64_t now_ns) {
+  ForgetAll();
   if (metrics_ == nullptr) return absl::OkStatus();
   const Snapshot store = store_.Read();
+  ASSIGN_OR_RETURN(const std::optional<pb::Membership> cluster, store.Membership());
   ASSIGN_OR_RETURN(const std::vector<pb::JobState> jobs, store.Jobs());
   for (const pb::JobState& job : jobs) {
-    if (job.last_arrival_ns() <= now_ns - metrics_->options().expiry_ns) continue;
+    if (job.last_arrival_ns() <= now_ns - metrics_->options().expiry_ns ||
+        (cluster && std::ranges::count(cluster->unfinished(),
+                                       PartitionOf(job.name(), cluster->partitions())) > 0))
+      continue;
     if (const absl::Status status = Writer(job.name(), store, now_ns).status(); !status.ok())
       spdlog::error("job {}: {}", job.name(), Message(status));
   }
@@ -42,14 +47,19 @@ absl::StatusOr<JobWriter*> Applier::Writer(const std::string& job, const Snapsho
 
 absl::StatusOr<bool> Applier::HasRoomFor(const std::string& job, const Snapshot& store) {
   if (jobs_.contains(job) || !absl::IsNotFound(store.Job(job).status())) return true;
-  if (!job_count_) {
+  // Replicas read their partitions in different orders, and must still refuse the same jobs.
+  const auto count_of = [this](const std::string& name) -> size_t& {
+    return job_counts_[PartitionOf(name, static_cast<uint32_t>(job_counts_.size()))];
+  };
+  if (job_counts_.empty()) {
+    ASSIGN_OR_RETURN(const std::optional<pb::Membership> cluster, store.Membership());
     ASSIGN_OR_RETURN(const std::vector<pb::JobState> stored, store.Jobs());
-    job_count_ = stored.size() + std::ranges::count_if(jobs_, [](const auto& entry) {
-                   return entry.second.writer->state().arrivals() == 0;
-                 });
+    job_counts_.resize(cluster ? cluster->partitions() : 1);
+    for (const pb::JobState& other : stored) ++count_of(other.name());
+    for (const auto& [name, other] : jobs_) count_of(name) += other.writer->state().arrivals() == 0;
   }
-  if (*job_count_ >= limits_.jobs) return false;
-  ++*job_count_;
+  if (count_of(job) >= limits_.jobs) return false;
+  ++count_of(job);
   return true;
 }
 
@@ -75,62 +85,73 @@ absl::StatusOr<pb::Receipt> Applier::StageBatch(const pb::Batch& batch, int64_t 
   return (*writer)->Add(batch, arrival_ns, store, changes);
 }
 
-absl::StatusOr<std::vector<pb::UploadResponse>> Applier::Stage(
-    std::span<const pb::UploadRequest> requests, int64_t arrival_ns, Changes& changes, News& news) {
+absl::StatusOr<std::vector<pb::UploadResponse>> Applier::Stage(std::span<const Delivery> deliveries,
+                                                               Changes& changes, News& news) {
   const Snapshot store = store_.Read();
   std::vector<pb::UploadResponse> responses;
-  for (const pb::UploadRequest& request : requests) {
+  for (const auto& [batches, arrival_ns] : deliveries) {
     pb::UploadResponse& response = responses.emplace_back();
-    for (const pb::Batch& batch : request.batches()) {
+    for (const pb::Batch& batch : *batches) {
       ASSIGN_OR_RETURN(*response.add_receipts(),
                        StageBatch(batch, arrival_ns, store, changes, news));
     }
-    if (IsSound(request.heartbeat())) {
-      pb::Heartbeat heartbeat = request.heartbeat();
-      heartbeat.set_arrival_ns(arrival_ns);
-      changes.PutHeartbeat(heartbeat);
-    }
+    oldest_ns_[0] = std::min(oldest_ns_[0], arrival_ns);
   }
   for (auto& [job, added] : news) {
-    ASSIGN_OR_RETURN(added, jobs_[job].writer->Finish(arrival_ns, store, changes));
+    ASSIGN_OR_RETURN(added, jobs_[job].writer->Finish(store, changes));
   }
-  oldest_ns_[0] = std::min(oldest_ns_[0], arrival_ns);
   return responses;
+}
+
+void Applier::ForgetAll() {
+  jobs_.clear();
+  job_counts_.clear();
+  oldest_ns_.fill(-kTimeLimit);
 }
 
 // After a failure the writers no longer agree with the store.
 absl::Status Applier::CommitOrForget(absl::Status staged, const Changes& changes) {
   if (staged.ok() && !changes.empty()) staged = store_.Commit(changes);
-  if (staged.ok()) return staged;
-  jobs_.clear();
-  job_count_.reset();
-  oldest_ns_.fill(-kTimeLimit);
+  if (!staged.ok()) ForgetAll();
   return staged;
 }
 
 absl::StatusOr<std::vector<pb::UploadResponse>> Applier::Apply(
     std::span<const pb::UploadRequest> requests, int64_t arrival_ns) {
-  RETURN_IF_ERROR(store_.PrepareToCommit());
+  std::vector<Delivery> deliveries;
   Changes changes;
+  for (const pb::UploadRequest& request : requests) {
+    deliveries.push_back({&request.batches(), arrival_ns});
+    if (!IsSound(request.heartbeat())) continue;
+    pb::Heartbeat heartbeat = request.heartbeat();
+    heartbeat.set_arrival_ns(arrival_ns);
+    heartbeat.clear_partition();
+    changes.PutHeartbeat(heartbeat);
+  }
+  return Apply(deliveries, std::move(changes));
+}
+
+absl::StatusOr<std::vector<pb::UploadResponse>> Applier::Apply(std::span<const Delivery> deliveries,
+                                                               Changes changes) {
+  RETURN_IF_ERROR(store_.PrepareToCommit());
   News news;
-  absl::StatusOr<std::vector<pb::UploadResponse>> responses =
-      Stage(requests, arrival_ns, changes, news);
+  absl::StatusOr<std::vector<pb::UploadResponse>> responses = Stage(deliveries, changes, news);
   RETURN_IF_ERROR(CommitOrForget(responses.status(), changes));
-  Announce(news, *responses, arrival_ns);
+  Announce(news, *responses);
   for (const auto& entry : news) {
     if (jobs_[entry.first].writer->empty()) Forget(entry.first);
   }
   return responses;
 }
 
-void Applier::Announce(const News& news, std::span<const pb::UploadResponse> responses,
-                       int64_t arrival_ns) {
+void Applier::Announce(const News& news, std::span<const pb::UploadResponse> responses) {
   if (metrics_ != nullptr) {
     const Snapshot store = store_.Read();
-    for (const auto& [job, added] : news) {
+    for (const auto& [name, added] : news) {
+      const Job& job = jobs_[name];
       const absl::Status status =
-          metrics_->Update(job, *jobs_[job].writer, added, store, arrival_ns);
-      if (!status.ok()) spdlog::error("the metrics of job {}: {}", job, Message(status));
+          metrics_->Update(name, *job.writer, added, store, job.last_used_ns);
+      if (!status.ok()) spdlog::error("the metrics of job {}: {}", name, Message(status));
     }
   }
   const std::lock_guard lock(counts_mutex_);
@@ -144,26 +165,16 @@ void Applier::Announce(const News& news, std::span<const pb::UploadResponse> res
   }
 }
 
-absl::Status Applier::RecordStalls(std::span<const pb::Heartbeat> agents, int64_t now_ns) {
-  const pb::UploadRequest request = stalls_.Look(agents, now_ns);
-  if (request.batches().empty()) return absl::OkStatus();
-  const absl::StatusOr<std::vector<pb::UploadResponse>> responses = Apply({&request, 1}, now_ns);
-  for (int at = 0; at < request.batches_size(); ++at) {
-    if (!responses.ok() ||
-        responses->front().receipts(at).outcome() == pb::Receipt::OUTCOME_OUT_OF_CONTEXT)
-      stalls_.Retry(request.batches(at));
-  }
-  return responses.status();
-}
-
 absl::Status Applier::Tidy(int64_t now_ns, int64_t quiet_ns) {
   if (metrics_ != nullptr) metrics_->Expire(now_ns);
   RETURN_IF_ERROR(store_.PrepareToCommit());
-  ASSIGN_OR_RETURN(const std::vector<pb::Heartbeat> agents, store_.Read().Heartbeats());
-  RETURN_IF_ERROR(RecordStalls(agents, now_ns));
   Changes changes;
-  for (const pb::Heartbeat& agent : agents) {
-    if (agent.arrival_ns() < now_ns - kAgentForgottenNs) changes.DeleteHeartbeat(agent);
+  if (now_ns >= next_agent_check_ns_) {
+    ASSIGN_OR_RETURN(const std::vector<pb::Heartbeat> agents, store_.Read().Heartbeats());
+    for (const pb::Heartbeat& agent : agents) {
+      if (agent.arrival_ns() < now_ns - kAgentForgottenNs) changes.DeleteHeartbeat(agent);
+    }
+    next_agent_check_ns_ = now_ns + 60 * kSecond;
   }
   absl::Status staged;
   {
@@ -178,13 +189,15 @@ absl::Status Applier::Tidy(int64_t now_ns, int64_t quiet_ns) {
 
 void Applier::Forget(const std::string& job) {
   jobs_.erase(job);
-  job_count_.reset();
+  job_counts_.clear();
   if (metrics_ != nullptr) metrics_->Forget(job);
 }
 
 absl::StatusOr<std::optional<Expired>> Applier::Expire(Tier tier, int64_t before_ns,
                                                        uint64_t most_bytes, int64_t now_ns) {
   RETURN_IF_ERROR(store_.PrepareToCommit(true));
+  ASSIGN_OR_RETURN(const std::optional<pb::Membership> membership, store_.Read().Membership());
+  if (membership && !membership->unfinished().empty()) return std::nullopt;
   const auto place = static_cast<size_t>(tier);
   Changes changes;
   Expired expired;

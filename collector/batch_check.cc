@@ -2,7 +2,7 @@
 
 #include "trace/block_codec.h"
 #include "trace/status.h"
-#include "trace/step_details.h"
+#include "trace/step_checks.h"
 #include "trace/text.h"
 
 namespace steptrace {

@@ -9,8 +9,10 @@
 #include "access/gate.h"
 #include "collector/applier.h"
 #include "collector/committer.h"
+#include "collector/exposition.h"
 #include "collector/keeper.h"
 #include "collector/rolling_metrics.h"
+#include "collector/stall_watch.h"
 #include "storage/store.h"
 
 namespace grpc {
@@ -26,6 +28,8 @@ struct CollectorOptions {
   std::optional<RollingOptions> rolling;
   Retention retention;
   Limits limits;
+  // In a cluster, uploads go here, and its log is applied through the committer.
+  Intake* log = nullptr;
 };
 
 // The store and the gate must outlive it, and it must outlive the server that has its services.
@@ -37,8 +41,10 @@ class Collector {
 
   std::vector<grpc::Service*> services();
 
+  Committer& committer() { return *committer_; }
+
   // Thread-safe.
-  std::string MetricsPage(const JobScope& jobs) const;
+  MetricsInput Measure(const Reader& reader) const;
 
  private:
   Collector(Store& store, const CollectorOptions& options);
@@ -50,6 +56,7 @@ class Collector {
   std::unique_ptr<IngestService> ingest_;
   std::unique_ptr<Committer> committer_;
   std::unique_ptr<Keeper> keeper_;
+  std::unique_ptr<StallWatch> stalls_;
   std::shared_ptr<grpc::Service> admin_;
 };
 

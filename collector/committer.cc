@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "trace/status.h"
+#include "trace/text.h"
 
 namespace steptrace {
 namespace {
@@ -17,7 +18,7 @@ constexpr uint64_t kCommitBytes = uint64_t{16} << 20;
 
 }  // namespace
 
-Committer::Committer(Applier& applier, const Store& store)
+Committer::Committer(Applier& applier, Store& store)
     : applier_(applier),
       store_(store),
       thread_([this](const std::stop_token& stop) { Work(stop); }) {}
@@ -29,6 +30,16 @@ void Committer::Submit(pb::UploadRequest request, size_t bytes, std::chrono::mic
   if (uploads_.size() > 1) return;
   due_ = Clock::now() + linger;
   submitted_.notify_one();
+}
+
+absl::StatusOr<pb::DeleteResponse> Committer::Delete(const std::string& job,
+                                                     const std::stop_token& stop) {
+  const uint64_t before = store_.StoredBytes();
+  RETURN_IF_ERROR(Run([&](Applier& applier) { return applier.Delete(job); }));
+  pb::DeleteResponse response;
+  response.set_warning(ValidUtf8(Message(store_.ReclaimAfterReaders({job, 0.01}, stop))));
+  response.set_freed_bytes(before - std::min(before, store_.StoredBytes()));
+  return response;
 }
 
 absl::Status Committer::Run(std::function<absl::Status(Applier&)> task) {

@@ -13,20 +13,20 @@
 
 #include "absl/status/statusor.h"
 #include "collector/applier.h"
+#include "collector/intake.h"
 
 namespace steptrace {
 
 // Destroying it applies what was submitted, and brings the roll-ups up to date.
-class Committer {
+class Committer : public Intake {
  public:
-  using Done = std::function<void(absl::StatusOr<pb::UploadResponse>)>;
-
   // Nothing else may apply anything while the committer lives.
-  Committer(Applier& applier, const Store& store);
+  Committer(Applier& applier, Store& store);
 
-  // Does not wait. Calls `done` on the committer's thread, in the order of submission.
-  // The request, of `bytes` on the wire, may wait up to `linger` for others to share its sync.
-  void Submit(pb::UploadRequest request, size_t bytes, std::chrono::microseconds linger, Done done);
+  void Submit(pb::UploadRequest request, size_t bytes, std::chrono::microseconds linger,
+              Done done) override;
+  absl::StatusOr<pb::DeleteResponse> Delete(const std::string& job,
+                                            const std::stop_token& stop) override;
 
   // Runs the task on the committer's thread, between two commits, and waits for it.
   absl::Status Run(std::function<absl::Status(Applier&)> task);
@@ -48,7 +48,7 @@ class Committer {
   void Report(const absl::Status& status);
 
   Applier& applier_;
-  const Store& store_;
+  Store& store_;
   absl::StatusCode reported_ = absl::StatusCode::kOk;
   std::mutex mutex_;
   std::condition_variable_any submitted_;

@@ -60,7 +60,7 @@ absl::Status Expiry::ExpireEvents(Tier tier, const pb::Arrival& arrival) {
     for (int at = 0; at < blocks.indexes_size(); ++at)
       extent.Extend({blocks.starts_ns(at), blocks.starts_ns(at) + blocks.lengths_ns(at)});
     if (!extent.IsSet()) return absl::OkStatus();
-    ASSIGN_OR_RETURN(notable, store_.NotableTimes(job_.name(), extent));
+    ASSIGN_OR_RETURN(notable, store_.NotableTimes(job_, extent));
   }
   Records spared;
   for (int at = 0; at < blocks.indexes_size(); ++at) {
@@ -119,7 +119,7 @@ absl::StatusOr<bool> Expiry::Finish(int64_t now_ns) {
   if (job_.expired_arrivals() >= job_.arrivals()) {
     ASSIGN_OR_RETURN(const std::vector<pb::Heartbeat> agents, store_.Heartbeats());
     // An arrival of nothing has it looked at again.
-    if (std::ranges::count(JudgeJobs(agents, now_ns), job_.name(), &pb::JobHealth::job) > 0)
+    if (std::ranges::contains(JudgeJobs(agents, now_ns), job_.name(), &pb::JobHealth::job))
       writer_.ListArrival(now_ns, changes_);
   }
   if (job_.expired_arrivals() >= job_.arrivals()) {

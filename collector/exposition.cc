@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "analysis/health.h"
+#include "analysis/members.h"
 #include "trace/text.h"
 
 namespace steptrace {
@@ -87,7 +88,8 @@ void AddDevice(const Labels& labels, const RollingFigures::Device& device, Page&
                                     {"reserved", device.peak_reserved_bytes},
                                     {"used", device.peak_used_bytes}}) {
     if (!bytes) continue;
-    page.Gauge("steptrace_memory_peak_bytes", "Highest memory level in the window's steps.",
+    page.Gauge("steptrace_memory_peak_bytes",
+               "Highest level in the window's steps: allocated, reserved or used.",
                With(labels, "kind", kind), *bytes);
   }
   if (device.capacity_bytes)
@@ -192,22 +194,30 @@ void AddAgent(const pb::Heartbeat& agent, Page& page) {
   }
 }
 
+// For what a shard's replicas all count, so that a sum can take one of them.
+Labels ShardLabel(const MetricsInput& input) {
+  if (input.members.empty()) return {};
+  return {{"shard", std::to_string(input.members[0].shard())}};
+}
+
 void AddCollector(const MetricsInput& input, Page& page) {
   const IngestCounts& counts = input.counts;
-  page.Counter("steptrace_collector_events_total", "Events stored.", {}, counts.events);
-  page.Counter("steptrace_collector_record_bytes_total", "Bytes of records stored.", {},
+  const Labels shard = ShardLabel(input);
+  page.Counter("steptrace_collector_events_total", "Events stored.", shard, counts.events);
+  page.Counter("steptrace_collector_record_bytes_total", "Bytes of records stored.", shard,
                counts.bytes);
   for (const auto& [outcome, name] : {std::pair{pb::Receipt::OUTCOME_STORED, "stored"},
                                       {pb::Receipt::OUTCOME_DUPLICATE, "duplicate"},
                                       {pb::Receipt::OUTCOME_INVALID, "invalid"},
                                       {pb::Receipt::OUTCOME_OUT_OF_CONTEXT, "out_of_context"}}) {
-    page.Counter("steptrace_collector_batches_total", "Batches received, by what became of them.",
-                 {{"outcome", name}}, counts.batches[outcome]);
+    page.Counter("steptrace_collector_batches_total",
+                 "Batches received: stored, duplicate, invalid or out_of_context.",
+                 With(shard, "outcome", name), counts.batches[outcome]);
   }
   for (const FlawInfo& flaw : AllFlaws()) {
     if (flaw.flaw == pb::FLAW_FILE_FAILED || flaw.flaw == pb::FLAW_BATCH_SET_ASIDE) continue;
     page.Counter("steptrace_collector_flaws_total", "Repairs and losses in the traces received.",
-                 {{"flaw", std::string(flaw.name)}}, CountOf(flaw.flaw, counts.flaws));
+                 With(shard, "flaw", flaw.name), CountOf(flaw.flaw, counts.flaws));
   }
   page.Gauge("steptrace_collector_streams", "Agents and imports that are connected.", {},
              input.streams);
@@ -220,13 +230,48 @@ void AddCollector(const MetricsInput& input, Page& page) {
   for (const auto& [kind, count] : {std::pair{"events", counts.expired.events},
                                     {"steps", counts.expired.steps},
                                     {"jobs", counts.expired.jobs}}) {
-    page.Counter("steptrace_collector_expired_total", "What retention has deleted.",
-                 {{"kind", kind}}, count);
+    page.Counter("steptrace_collector_expired_total",
+                 "What retention has deleted: events, steps or jobs.", With(shard, "kind", kind),
+                 count);
   }
   page.Gauge("steptrace_collector_disk_free_bytes", "Free space on the store's disk.", {},
              input.free_bytes);
   page.Gauge("steptrace_collector_disk_size_bytes", "Size of the store's disk.", {},
              input.disk_bytes);
+}
+
+void AddCluster(std::span<const pb::Member> members, Page& page) {
+  const pb::Member& self = members[0];
+  page.Gauge("steptrace_cluster_info", "1, with the collector's --shard.",
+             {{"shard", std::to_string(self.shard())}, {"shards", std::to_string(self.shards())}},
+             1);
+  for (const pb::Member::Partition& partition : self.partitions()) {
+    const Labels labels = {{"partition", std::to_string(partition.partition())}};
+    page.Gauge("steptrace_cluster_partition_state",
+               "1, for each partition that it holds, or should.",
+               With(labels, "state", StateOf(partition)), 1);
+    if (!partition.has_holding()) continue;
+    if (partition.has_lag_ns()) {
+      page.Gauge("steptrace_cluster_lag_seconds",
+                 "It has applied all that Kafka had this long ago.", labels,
+                 Seconds(partition.lag_ns()));
+    }
+    page.Gauge("steptrace_cluster_lag_entries", "Entries of the log that are known to be waiting.",
+               labels, partition.lag_entries());
+  }
+  page.Gauge("steptrace_cluster_kafka_up", "0 if Kafka does not answer for all of its partitions.",
+             {}, self.kafka_trouble().empty());
+  std::vector<size_t> copies(self.partition_count());
+  for (const pb::Member& member : members) {
+    for (const pb::Member::Partition& partition : member.partitions())
+      copies.at(partition.partition()) += partition.has_holding() && partition.trouble().empty();
+    if (&member == &self) continue;
+    page.Gauge("steptrace_cluster_peer_up", "0 if another collector does not answer this one.",
+               With({}, "peer", member.address()), member.unreachable().empty());
+  }
+  page.Gauge("steptrace_cluster_least_copies",
+             "The fewest collectors that it knows to follow any one partition.", {},
+             std::ranges::min(copies));
 }
 
 }  // namespace
@@ -248,8 +293,9 @@ std::string Expose(const MetricsInput& input) {
   AddJobs(input, page);
   for (const pb::Heartbeat& agent : input.agents) AddAgent(agent, page);
   AddCollector(input, page);
+  if (!input.members.empty()) AddCluster(input.members, page);
   page.Gauge("steptrace_collector_ranks_left_out", "Ranks that --max-series keeps off this page.",
-             {}, left_out);
+             ShardLabel(input), left_out);
   return page.Text();
 }
 

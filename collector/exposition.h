@@ -8,6 +8,7 @@
 #include <map>
 #include "collector/applier.h"
 #include "collector/rolling_metrics.h"
+#include "steptrace/v1/cluster.pb.h"
 
 namespace steptrace {
 
@@ -23,6 +24,8 @@ struct MetricsInput {
   uint64_t disk_bytes = 0;
   std::optional<uint64_t> max_bytes;
   size_t max_series = 0;
+  // In a cluster: this collector, and then the others as it sees them.
+  std::vector<pb::Member> members;
 };
 
 // In Prometheus's text format.

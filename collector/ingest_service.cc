@@ -14,6 +14,7 @@
 #include "trace/erase_if.h"
 #include "trace/rpc_status.h"
 #include "trace/text.h"
+#include "trace/vocabulary.h"
 
 namespace steptrace {
 namespace {
@@ -28,7 +29,7 @@ constexpr size_t kMaxUnanswered = 64;
 // For some of a request's batches, by position: why they are not the sender's to write.
 using Refusals = std::vector<std::pair<int, std::string>>;
 
-// Empties those batches, so that the committer refuses them in their place.
+// Empties those batches, so that the intake refuses them in their place.
 Refusals KeepTo(const JobScope& jobs, pb::UploadRequest& request) {
   Refusals refusals;
   for (int at = 0; at < request.batches_size(); ++at) {
@@ -114,11 +115,11 @@ class IngestService::Stream : public grpc::ServerBidiReactor<grpc::ByteBuffer, g
     Refusals refusals = KeepTo(jobs, request);
     ++committing_;
     committing_bytes_ += bytes;
-    service_.committer_.Submit(std::move(request), bytes, service_.Linger(),
-                               [self = self_, bytes, refusals = std::move(refusals)](
-                                   absl::StatusOr<pb::UploadResponse> response) {
-                                 self->OnCommitted(bytes, refusals, std::move(response));
-                               });
+    service_.intake_.Submit(std::move(request), bytes, service_.Linger(),
+                            [self = self_, bytes, refusals = std::move(refusals)](
+                                absl::StatusOr<pb::UploadResponse> response) {
+                              self->OnCommitted(bytes, refusals, std::move(response));
+                            });
     return absl::OkStatus();
   }
 

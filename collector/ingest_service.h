@@ -5,15 +5,15 @@
 #include <atomic>
 
 #include "access/gate.h"
-#include "collector/committer.h"
+#include "collector/intake.h"
 #include "steptrace/v1/ingest.grpc.pb.h"
 
 namespace steptrace {
 
-// The server must be shut down before the committer is destroyed.
+// The server must be shut down before the intake is destroyed.
 class IngestService : public pb::Ingest::WithRawCallbackMethod_Upload<pb::Ingest::Service> {
  public:
-  IngestService(Committer& committer, const Gate& gate) : committer_(committer), gate_(gate) {}
+  IngestService(Intake& intake, const Gate& gate) : intake_(intake), gate_(gate) {}
 
   grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>* Upload(
       grpc::CallbackServerContext* context) override;
@@ -28,7 +28,7 @@ class IngestService : public pb::Ingest::WithRawCallbackMethod_Upload<pb::Ingest
 
   std::chrono::microseconds Linger() const;
 
-  Committer& committer_;
+  Intake& intake_;
   const Gate& gate_;
   std::atomic<size_t> streams_ = 0;
 };

@@ -128,10 +128,8 @@ absl::StatusOr<bool> JobWriter::HasChunk(uint64_t hash, const Snapshot& store) {
 absl::StatusOr<std::optional<uint64_t>> JobWriter::FindMissingChunk(const pb::Batch& batch,
                                                                     const Snapshot& store) {
   std::vector<uint64_t> used;
-  for (const pb::Block& block : batch.blocks())
-    used.insert(used.end(), block.chunks().begin(), block.chunks().end());
-  for (const pb::StepRun& run : batch.step_runs())
-    used.insert(used.end(), run.chunks().begin(), run.chunks().end());
+  for (const pb::Block& block : batch.blocks()) used.append_range(block.chunks());
+  for (const pb::StepRun& run : batch.step_runs()) used.append_range(run.chunks());
   for (const uint64_t hash : used) {
     const auto is_it = [hash](const pb::Chunk& chunk) { return chunk.hash() == hash; };
     if (std::any_of(batch.chunks().begin(), batch.chunks().end(), is_it)) continue;
@@ -176,6 +174,7 @@ absl::StatusOr<pb::Receipt> JobWriter::Add(const pb::Batch& batch, int64_t arriv
     known_chunks_.insert(chunk.hash());
     changes.PutChunk(job_, chunk);
     state.set_bytes(state.bytes() + chunk.data().size());
+    arrival_ns_ = arrival_ns;
     changed_captures_.insert(&state);
   }
   for (const pb::Block& block : batch.blocks()) added |= AddBlock(block, state, changes);
@@ -188,7 +187,7 @@ absl::StatusOr<pb::Receipt> JobWriter::Add(const pb::Batch& batch, int64_t arriv
   news_.bytes += state.bytes() - bytes_before;
   if (!added) return DuplicateReceipt(batch, state);
   if (state.first_arrival_ns() == 0) state.set_first_arrival_ns(arrival_ns);
-  state.set_last_arrival_ns(arrival_ns);
+  state.set_last_arrival_ns(arrival_ns_ = arrival_ns);
   changed_captures_.insert(&state);
   return MakeReceipt(pb::Receipt::OUTCOME_STORED);
 }
@@ -327,9 +326,9 @@ bool JobWriter::AddFindings(const pb::Findings& findings, pb::CaptureState& stat
 
 void JobWriter::StoreRun(const pb::StepRun& run, bool is_new, pb::CaptureState& state,
                          Changes& changes) {
-  changes.PutStepRun(job_, state, run);
+  const size_t bytes = changes.PutStepRun(job_, state, run);
   if (is_new) {
-    state.set_bytes(state.bytes() + run.GetCachedSize());
+    state.set_bytes(state.bytes() + bytes);
     List(state, run, *arrival_.mutable_runs());
   }
   AddSlowSteps(run, state, notable_);
@@ -356,12 +355,13 @@ void JobWriter::ListArrival(int64_t arrival_ns, Changes& changes) {
   if (state_.arrivals() == 0) state_.set_first_arrival_ns(arrival_ns);
   state_.set_last_arrival_ns(arrival_ns);
   state_.set_arrivals(state_.arrivals() + 1);
-  changes.PutJob(state_);
   const IntervalSet notable(std::exchange(notable_, {}));
   for (const Interval times : notable.pieces()) {
     changes.PutNotable(job_, times);
     arrival_.add_notable_ends_ns(times.end);
+    state_.set_notable_reach_ns(std::max(state_.notable_reach_ns(), times.Length()));
   }
+  changes.PutJob(state_);
   arrival_.set_job(job_);
   arrival_.set_job_first_arrival_ns(state_.first_arrival_ns());
   arrival_.set_arrival_ns(arrival_ns);
@@ -369,11 +369,10 @@ void JobWriter::ListArrival(int64_t arrival_ns, Changes& changes) {
   changes.PutArrival(Tier::kEvents, std::exchange(arrival_, {}));
 }
 
-absl::StatusOr<JobNews> JobWriter::Finish(int64_t arrival_ns, const Snapshot& store,
-                                          Changes& changes) {
+absl::StatusOr<JobNews> JobWriter::Finish(const Snapshot& store, Changes& changes) {
   for (const auto& [step, rows] : std::exchange(new_rows_, {})) {
     changes.AddRows(job_, step, rows);
-    MarkStale(RollupOfStep(step), arrival_ns, changes);
+    MarkStale(RollupOfStep(step), arrival_ns_, changes);
   }
   for (const pb::CaptureState* gone : std::exchange(replaced_, {})) {
     news_.rewrote_history = true;
@@ -381,11 +380,11 @@ absl::StatusOr<JobNews> JobWriter::Finish(int64_t arrival_ns, const Snapshot& st
     for (const Snapshot::RollupEntry& entry : rollups) {
       if (entry.index >= RollupOfStep(gone->first_step()) &&
           entry.index <= RollupOfStep(gone->last_step())) {
-        MarkStale(entry.index, arrival_ns, changes);
+        MarkStale(entry.index, arrival_ns_, changes);
       }
     }
   }
-  if (!changed_captures_.empty()) ListArrival(arrival_ns, changes);
+  if (!changed_captures_.empty()) ListArrival(arrival_ns_, changes);
   for (const pb::CaptureState* state : std::exchange(changed_captures_, {}))
     changes.PutCapture(job_, *state);
   return std::exchange(news_, {});

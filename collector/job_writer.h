@@ -58,8 +58,9 @@ class JobWriter {
   absl::StatusOr<pb::Receipt> Add(const pb::Batch& batch, int64_t arrival_ns, const Snapshot& store,
                                   Changes& changes);
 
-  // Writes the indexes of the batches added since the last call.
-  absl::StatusOr<JobNews> Finish(int64_t arrival_ns, const Snapshot& store, Changes& changes);
+  // Writes the indexes of the batches added since the last call, as one arrival at the time of the
+  // last that changed anything.
+  absl::StatusOr<JobNews> Finish(const Snapshot& store, Changes& changes);
 
   // Redoes the stale roll-ups that have had no new rows since `quiet_since_ns`.
   absl::Status Fold(int64_t quiet_since_ns, const Snapshot& store, Changes& changes);
@@ -105,6 +106,7 @@ class JobWriter {
   std::map<int64_t, int64_t> stale_rollups_;
 
   // Since the last Finish.
+  int64_t arrival_ns_ = 0;
   absl::flat_hash_set<pb::CaptureState*> changed_captures_;
   std::map<int64_t, pb::JobStep> new_rows_;
   std::vector<const pb::CaptureState*> replaced_;

@@ -122,20 +122,20 @@ void RollingMetrics::Forget(const std::string& job) {
   incidents_.erase(job);
 }
 
-std::map<std::string, IncidentCounts> RollingMetrics::Incidents(const JobScope& scope) const {
+std::map<std::string, IncidentCounts> RollingMetrics::Incidents(const Reader& reader) const {
   std::map<std::string, IncidentCounts> counts;
   const std::lock_guard lock(mutex_);
   for (const auto& [job, troubles] : incidents_) {
-    if (scope.Covers(job)) counts[job] = troubles.counts;
+    if (reader.SeesHere(job)) counts[job] = troubles.counts;
   }
   return counts;
 }
 
-std::vector<RankFigures> RollingMetrics::Collect(const JobScope& scope) const {
+std::vector<RankFigures> RollingMetrics::Collect(const Reader& reader) const {
   std::vector<RankFigures> ranks;
   const std::lock_guard lock(mutex_);
   for (const auto& [name, job] : jobs_) {
-    if (!scope.Covers(name)) continue;
+    if (!reader.SeesHere(name)) continue;
     for (const auto& [number, rank] : job.ranks) {
       ranks.push_back({name, number, rank.host, rank.simulated, rank.last_arrival_ns,
                        Combine(rank.traced.Figures(), rank.logged.Figures())});

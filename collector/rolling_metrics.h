@@ -51,10 +51,10 @@ class RollingMetrics {
   void Forget(const std::string& job);
 
   // By job, then rank.
-  std::vector<RankFigures> Collect(const JobScope& scope = {}) const;
+  std::vector<RankFigures> Collect(const Reader& reader = {}) const;
 
   // By job: those that have arrived since it was last forgotten.
-  std::map<std::string, IncidentCounts> Incidents(const JobScope& scope) const;
+  std::map<std::string, IncidentCounts> Incidents(const Reader& reader) const;
 
   const RollingOptions& options() const { return options_; }
 

@@ -3,25 +3,28 @@
 
 #include <set>
 #include <span>
+#include <thread>
 
-#include "steptrace/v1/ingest.pb.h"
-#include "trace/vocabulary.h"
+#include "collector/intake.h"
+#include "storage/store.h"
 
 namespace steptrace {
 
 // The incidents are records like any other, with ids that come from the heartbeats. So a stall has
-// one, however often it is seen.
+// one, however often and by however many replicas it is seen.
 class StallWatch {
  public:
-  // A batch for each stall that was not in the last call's heartbeats.
-  pb::UploadRequest Look(std::span<const pb::Heartbeat> agents, int64_t now_ns);
-  // The batch could not be stored, so it is to be given again.
-  void Retry(const pb::Batch& batch) {
-    seen_.erase({batch.capture_id(), batch.findings(0).index()});
-  }
+  // Both must outlive it.
+  StallWatch(const Store& store, Intake& intake);
 
  private:
+  // A batch for each stall that was not in the last call's heartbeats.
+  pb::UploadRequest Look(std::span<const pb::Heartbeat> agents, int64_t now_ns);
+  void Record(const pb::UploadRequest& request, const std::stop_token& stop);
+
+  Intake& intake_;
   std::set<std::pair<uint64_t, uint32_t>> seen_;
+  std::jthread thread_;
 };
 
 }  // namespace steptrace

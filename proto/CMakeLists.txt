@@ -19,9 +19,10 @@ function(steptrace_protos target)
 endfunction()
 
 steptrace_protos(steptrace_messages steptrace/v1/records steptrace/v1/store steptrace/v1/ingest
-                 steptrace/v1/ledger steptrace/v1/query steptrace/v1/reports
+                 steptrace/v1/cluster steptrace/v1/ledger steptrace/v1/query steptrace/v1/reports
                  steptrace/v1/agent steptrace/v1/diagnosis steptrace/v1/progress grpc/health/v1/health)
 target_link_libraries(steptrace_messages PUBLIC protobuf::libprotobuf)
 
-steptrace_protos(steptrace_services GRPC steptrace/v1/agent steptrace/v1/ingest steptrace/v1/query)
+steptrace_protos(steptrace_services GRPC steptrace/v1/agent steptrace/v1/cluster
+                 steptrace/v1/ingest steptrace/v1/query)
 target_link_libraries(steptrace_services PUBLIC steptrace_messages gRPC::grpc++)

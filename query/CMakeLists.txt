@@ -1,7 +1,9 @@
 add_library(steptrace_query STATIC
+  caveats.cc
   chrome_writer.cc
   chart_writer.cc
   comparison.cc
+  devices.cc
   export.cc
   goodput.cc
   rank_steps.cc
@@ -9,6 +11,7 @@ add_library(steptrace_query STATIC
   top.cc
   why.cc
   incidents.cc
+  inquiries.cc
   job_view.cc
   jobs.cc
   kernels.cc
@@ -17,6 +20,8 @@ add_library(steptrace_query STATIC
   overview.cc
   placement.cc
   query_service.cc
+  run_scan.cc
+  shards.cc
   status.cc
   steps.cc
   timeline.cc

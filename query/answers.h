@@ -6,8 +6,8 @@
 
 #include "absl/status/statusor.h"
 #include "query/job_view.h"
+#include "query/shards.h"
 #include "steptrace/v1/query.pb.h"
-#include "storage/store.h"
 
 namespace steptrace {
 
@@ -17,6 +17,13 @@ void SortRows(google::protobuf::RepeatedPtrField<Row>& rows, Size (Row::*size)()
   std::stable_sort(rows.pointer_begin(), rows.pointer_end(), [size](const Row* a, const Row* b) {
     return (a->*size)() != (b->*size)() ? (a->*size)() > (b->*size)() : a->name() < b->name();
   });
+}
+
+template <typename Row>
+void MoveRows(google::protobuf::RepeatedPtrField<Row>& from,
+              google::protobuf::RepeatedPtrField<Row>& to) {
+  if (to.empty()) return to.Swap(&from);
+  for (Row& row : from) to.Add(std::move(row));
 }
 
 absl::StatusOr<pb::JobRow> SummarizeJob(const JobView& view);
@@ -56,11 +63,20 @@ absl::StatusOr<google::protobuf::Map<std::string, std::string>> TagsOf(const Job
 absl::Status AnswerExport(const Snapshot& store, const pb::ExportRequest& request,
                           Snapshot::Visitor<const pb::ExportResponse&> send);
 
-absl::StatusOr<pb::StatusResponse> AnswerStatus(const Store& store, const Reader* reader = nullptr);
+// What the store holds. The second adds the rest, once all parts are there.
+absl::StatusOr<pb::StatusResponse> AnswerStatus(const Snapshot& store,
+                                                const pb::StatusRequest& request);
+void CompleteStatus(const Shards& shards, pb::StatusResponse& status);
 
 // Damage that it finds is in the answer, and is no failure.
 absl::StatusOr<pb::VerifyResponse> AnswerVerify(const Snapshot& store,
                                                 const pb::VerifyRequest& request);
+
+// These make one answer of those from several stores.
+void AddPart(pb::JobsResponse part, pb::JobsResponse& whole);
+void AddPart(pb::TopResponse part, pb::TopResponse& whole);
+void AddPart(pb::StatusResponse part, pb::StatusResponse& whole);
+void AddPart(pb::VerifyResponse part, pb::VerifyResponse& whole);
 
 // Reads the blocks under the row's step.
 absl::Status AddTimelines(const JobView& view, const Roster::Entry& capture, pb::StepRow& row);

@@ -3,16 +3,12 @@
 
 #include <map>
 
-#include "absl/time/time.h"
 #include "query/export_writer.h"
+#include "trace/quantities.h"
 #include "trace/text.h"
 
 namespace steptrace {
 namespace {
-
-std::string Instant(int64_t ns) {
-  return absl::FormatTime("%Y-%m-%dT%H:%M:%E9SZ", absl::FromUnixNanos(ns), absl::UTCTimeZone());
-}
 
 class ChartWriter : public ExportWriter {
  public:
@@ -36,7 +32,7 @@ class ChartWriter : public ExportWriter {
       const int64_t start_ns = event.start_ns + parts_[part].shift_ns;
       std::string& spans = group.lines[shape.thread()].spans;
       spans += fmt::format(R"({}{{"timeRange":["{}","{}"],"val":{}}})", spans.empty() ? "" : ",\n",
-                           Instant(start_ns), Instant(start_ns + event.duration_ns),
+                           Rfc3339(start_ns), Rfc3339(start_ns + event.duration_ns),
                            val.empty() ? JsonString(shape.name()) : val);
     }
   }

@@ -10,6 +10,7 @@
 #include "query/rank_steps.h"
 #include "query/totals.h"
 #include "trace/flaws.h"
+#include "trace/parallel.h"
 #include "trace/sorting.h"
 #include "trace/status.h"
 #include "trace/text.h"
@@ -31,33 +32,39 @@ double Difference(const Change& change) { return change.after_ns() - change.befo
 class Ledger {
  public:
   void Add(bool after, const std::string& name, double ns, double calls = 0) {
-    Change& change = changes_[name];
-    after ? change.set_after_ns(change.after_ns() + ns)
-          : change.set_before_ns(change.before_ns() + ns);
-    after ? change.set_after_calls(change.after_calls() + calls)
-          : change.set_before_calls(change.before_calls() + calls);
+    Entry& entry = entries_[name];
+    entry.ns[after] += ns;
+    entry.calls[after] += calls;
   }
 
   // `direction` is the sign of the change that comes first.
-  void Write(double direction, Changes& out) {
-    for (auto& [name, change] : changes_) {
-      if (change.before_ns() == 0 && change.after_ns() == 0) continue;
-      const double each_ns = change.before_calls() > 0  ? change.before_ns() / change.before_calls()
-                             : change.after_calls() > 0 ? change.after_ns() / change.after_calls()
-                                                        : 0;
-      change.set_name(name);
-      change.set_more_calls_ns((change.after_calls() - change.before_calls()) * each_ns);
-      out.Add()->Swap(&change);
+  void Write(double direction, Changes& out) const {
+    std::vector<std::tuple<double, std::string_view, const Entry*>> ranked;
+    for (const auto& [name, entry] : entries_) {
+      if (entry.ns[0] != 0 || entry.ns[1] != 0)
+        ranked.emplace_back(direction * (entry.ns[0] - entry.ns[1]), name, &entry);
     }
-    std::stable_sort(out.pointer_begin(), out.pointer_end(),
-                     [direction](const Change* a, const Change* b) {
-                       return direction * Difference(*a) > direction * Difference(*b);
-                     });
-    if (out.size() > kMostChanges) out.DeleteSubrange(kMostChanges, out.size() - kMostChanges);
+    const auto end = ranked.begin() + std::min<ptrdiff_t>(std::ssize(ranked), kMostChanges);
+    std::partial_sort(ranked.begin(), end, ranked.end());
+    for (const auto& [order, name, entry] : std::span(ranked.begin(), end)) {
+      const auto& [ns, calls] = *entry;
+      const double each_ns = calls[0] > 0 ? ns[0] / calls[0] : calls[1] > 0 ? ns[1] / calls[1] : 0;
+      Change& change = *out.Add();
+      change.set_name(std::string(name));
+      change.set_before_ns(ns[0]);
+      change.set_after_ns(ns[1]);
+      change.set_before_calls(calls[0]);
+      change.set_after_calls(calls[1]);
+      change.set_more_calls_ns((calls[1] - calls[0]) * each_ns);
+    }
   }
 
  private:
-  std::map<std::string, Change> changes_;
+  // Before, and after.
+  struct Entry {
+    std::array<double, 2> ns = {}, calls = {};
+  };
+  absl::flat_hash_map<std::string, Entry> entries_;
 };
 
 // One of the two sets of steps.
@@ -69,6 +76,7 @@ struct Side {
   // The ranks of each stage of a pipeline.
   std::map<uint32_t, std::vector<uint32_t>> stages;
   std::map<std::string, std::string> tags;
+  bool on_cpu = false;
   // Of the ranks that are looked into.
   uint64_t throttle_reasons = 0;
   std::vector<double> clocks_mhz;
@@ -81,6 +89,7 @@ absl::StatusOr<Side> ReadSide(const JobView& view, pb::Comparison::Side& out) {
     return Error(Code::kNotFound, "{} has no whole step{}", view.job(),
                  view.filtered() ? " that matches" : "");
   std::vector<double> periods_ns;
+  periods_ns.reserve(side.periods.size());
   for (const JobPeriod& step : side.periods) periods_ns.push_back(step.period_ns);
   out.set_job(view.job());
   out.set_first_step(side.periods.front().number);
@@ -89,6 +98,7 @@ absl::StatusOr<Side> ReadSide(const JobView& view, pb::Comparison::Side& out) {
   out.set_period_ns(std::llround(Median(periods_ns)));
 
   ASSIGN_OR_RETURN(const RankSteps read, ReadRankSteps(view, kMostRows));
+  side.on_cpu = !read.members.empty() && read.members[0].device == kHost;
   std::vector<std::array<std::vector<double>, kParts>> values(read.members.size());
   for (const StepOfRanks& step : read.steps) {
     for (const StepOfRanks::Row& row : step.rows) {
@@ -105,8 +115,6 @@ absl::StatusOr<Side> ReadSide(const JobView& view, pb::Comparison::Side& out) {
   side.tags = {tags.begin(), tags.end()};
   return side;
 }
-
-double OwnNs(const Parts& parts) { return Sum(parts) - parts[kWait]; }
 
 // A C++ signature can fill a screen.
 std::string ShortName(std::string_view name) {
@@ -313,6 +321,7 @@ class Comparer {
     }
     if (!culprits_.empty()) words += ", because of " + CulpritsInWords();
     if (!out_.cause().empty()) words += fmt::format(", from {}", CauseInWords(out_.cause()));
+    if (out_.cause() == "communication" && sides_[1].on_cpu) words += " or the backward pass";
     words += '.';
     // While a GPU is the cause, the host's calls only wait for it.
     const bool on_device =
@@ -354,10 +363,15 @@ class Comparer {
 
 absl::StatusOr<pb::Comparison> Compare(const JobView& before, const JobView& after) {
   pb::Comparison comparison;
-  ASSIGN_OR_RETURN(Side first, ReadSide(before, *comparison.mutable_before()));
-  ASSIGN_OR_RETURN(Side second, ReadSide(after, *comparison.mutable_after()));
-  comparison.set_simulated(IsSimulated(before) || IsSimulated(after));
-  RETURN_IF_ERROR(Comparer({std::move(first), std::move(second)}, comparison).Run());
+  const std::array outs = {comparison.mutable_before(), comparison.mutable_after()};
+  std::array<absl::StatusOr<Side>, 2> sides;
+  RETURN_IF_ERROR(InParallel(2, std::min(before.threads(), after.threads()), [&](size_t side) {
+    sides[side] = ReadSide(side == 0 ? before : after, *outs[side]);
+    return absl::OkStatus();
+  }));
+  for (const absl::StatusOr<Side>& side : sides) RETURN_IF_ERROR(side.status());
+  comparison.set_simulated(before.IsSimulated() || after.IsSimulated());
+  RETURN_IF_ERROR(Comparer({*std::move(sides[0]), *std::move(sides[1])}, comparison).Run());
   return comparison;
 }
 

@@ -7,7 +7,7 @@
 #include "query/answers.h"
 #include "query/export_writer.h"
 #include "trace/status.h"
-#include "trace/step_details.h"
+#include "trace/step_checks.h"
 
 namespace steptrace {
 namespace {
@@ -150,9 +150,10 @@ absl::Status AnswerExport(const Snapshot& store, const pb::ExportRequest& reques
   ASSIGN_OR_RETURN(Selections selections, Select(view, request.align()));
   if (selections.empty()) {
     return Error(Code::kNotFound, "{} has no traced step{}", request.job(),
-                 view.filtered() ? " that matches. Of a job that was sampled or has partly "
-                                   "expired, only some steps have events"
-                                 : ", and logs have no events to export");
+                 view.filtered()
+                     ? " that matches. `steptrace steps` lists its steps. Of a job "
+                       "that was sampled or has partly expired, only some steps have events"
+                     : ", and logs have no events to export");
   }
   ASSIGN_OR_RETURN(std::vector<ExportPart> parts, DivideIntoParts(view, selections));
   if (request.align()) RETURN_IF_ERROR(Align(selections, parts));

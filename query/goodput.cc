@@ -4,7 +4,6 @@
 #include "analysis/wording.h"
 #include "query/answers.h"
 #include "query/rank_steps.h"
-#include "query/totals.h"
 #include "trace/flaws.h"
 #include "trace/sorting.h"
 #include "trace/status.h"
@@ -86,7 +85,7 @@ absl::StatusOr<pb::GoodputResponse> AnswerGoodput(const JobView& view) {
                      capture.end_ns()});
       }));
   pb::GoodputResponse response;
-  response.set_simulated(IsSimulated(view));
+  response.set_simulated(view.IsSimulated());
   response.set_summary(
       "Cannot tell, because that takes every step, as `steptrace run` records them.");
   if (steps.empty() || wall.Length() <= 0) return response;

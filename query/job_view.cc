@@ -1,51 +1,31 @@
 #include "query/job_view.h"
 
 #include <algorithm>
-#include <numeric>
 #include <tuple>
 
 #include "analysis/rollup.h"
 #include "trace/erase_if.h"
+#include "trace/nearest.h"
 #include "trace/status.h"
 #include "trace/text.h"
 
 namespace steptrace {
 namespace {
 
-size_t EditDistance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char c : a) {
-    size_t diagonal = row[0]++;
-    for (size_t at = 1; at <= b.size(); ++at) {
-      diagonal = std::exchange(
-          row[at], std::min({row[at] + 1, row[at - 1] + 1, diagonal + (c != b[at - 1])}));
-    }
-  }
-  return row.back();
-}
-
 absl::Status UnknownJob(const Snapshot& store, std::string_view job) {
   ASSIGN_OR_RETURN(const std::vector<pb::JobState> jobs, store.Jobs());
-  std::vector<std::pair<size_t, std::string>> names;
-  for (const pb::JobState& other : jobs) {
-    const bool holds_it = other.name().find(job) != std::string::npos;
-    names.emplace_back(holds_it ? 0 : EditDistance(job, other.name()), other.name());
-  }
-  std::ranges::sort(names);
-  std::string nearest;
-  for (size_t at = 0; at < std::min<size_t>(names.size(), 3); ++at) {
-    nearest += (at == 0 ? "The nearest: " : ", ") + names[at].second;
-  }
-  return Error(Code::kNotFound, "there is no job named \"{}\". {}", job,
-               names.empty()
-                   ? "There are no jobs yet: try `steptrace run -- CMD` or `steptrace import PATH`"
-                   : nearest + ". `steptrace jobs` lists them all");
+  std::vector<std::string> names(jobs.size());
+  std::ranges::transform(jobs, names.begin(),
+                         [](const pb::JobState& other) { return other.name(); });
+  return Error(
+      Code::kNotFound, "there is no job named \"{}\".{} {}", job, NearestInWords(job, names),
+      names.empty() ? "There are no jobs yet: try `steptrace run -- CMD` or `steptrace import PATH`"
+                    : "`steptrace jobs` lists them all");
 }
 
 template <typename List, typename Item>
 bool Allows(const List& list, const Item& item) {
-  return list.empty() || std::find(list.begin(), list.end(), item) != list.end();
+  return list.empty() || std::ranges::contains(list, item);
 }
 
 int64_t Bound(bool given, int64_t value, int64_t otherwise) {
@@ -143,6 +123,7 @@ bool JobView::PassesDevice(int32_t device) const {
 }
 
 void JobView::DropOtherDevices(pb::Step& step) const {
+  if (filter_.devices().empty()) return;
   EraseIf(*step.mutable_devices(),
           [this](const pb::DeviceFigures& device) { return !PassesDevice(DeviceOf(device)); });
 }
@@ -160,16 +141,6 @@ bool JobView::ScansRanks() const {
           std::ranges::max_element(roster_->entries(), {}, &Roster::Entry::rank)->rank) +
       1;
   return 4 * own < static_cast<double>(stored_steps_.Length() + 1) * ranks;
-}
-
-absl::Status JobView::ScanRuns(Snapshot::Visitor<const Roster::Entry&, pb::StepRun&> visit) const {
-  for (size_t at = 0; at < passing_.size(); ++at) {
-    if (!passing_[at]) continue;
-    const Roster::Entry& capture = roster_->entries()[at];
-    RETURN_IF_ERROR(store_->ForEachStepRun(job_, capture.state, times_,
-                                           [&](pb::StepRun& run) { return visit(capture, run); }));
-  }
-  return absl::OkStatus();
 }
 
 absl::Status JobView::ForEachRow(
@@ -362,6 +333,12 @@ absl::StatusOr<pb::Rollup> JobView::Total() const {
         [&](const Roster::Entry&, int64_t, const pb::JobStep::Row& row) { Fold(row, total); }));
   }
   return total;
+}
+
+bool JobView::IsSimulated() const {
+  return std::ranges::any_of(Captures(), [](const Roster::Entry* capture) {
+    return capture->state.capture().simulated();
+  });
 }
 
 Dictionary JobView::MakeDictionary() const {

@@ -56,7 +56,8 @@ class JobView {
       Interval stored,
       absl::FunctionRef<void(const Roster::Entry&, int64_t, const pb::JobStep::Row&)> visit) const;
 
-  // Visits once each run that may hold a step that passes.
+  // Visits once each run that may hold a step that passes: in order and one at a time, but perhaps
+  // on other threads.
   absl::Status ForEachRun(Snapshot::Visitor<const Roster::Entry&, pb::StepRun&> visit) const;
   // Visits each step that passes, with its number as readers see it and only the devices that pass.
   absl::Status ForEachStep(
@@ -69,6 +70,8 @@ class JobView {
 
   // The captures that may have a step that passes.
   std::vector<const Roster::Entry*> Captures() const;
+  // Whether any of those is made up.
+  bool IsSimulated() const;
 
   // The whole job, whatever the filter, folded from its roll-ups.
   absl::StatusOr<pb::Rollup> Total() const;
@@ -81,6 +84,18 @@ class JobView {
   bool filtered() const { return filter_.ByteSizeLong() > 0; }
   bool limits_steps() const { return filter_.has_first_step() || filter_.has_last_step(); }
   bool limits_time() const { return filter_.has_since_ns() || filter_.has_until_ns(); }
+
+  // Whether a step of the capture with one of these stored numbers, both ends included, may pass.
+  bool MayPass(const Roster::Entry& capture, Interval stored) const {
+    return stored.end + capture.step_offset >= steps_.start &&
+           stored.start + capture.step_offset <= steps_.end;
+  }
+  bool limits_steps_to(int64_t count) const {
+    return limits_steps() && (!stored_steps_.IsSet() || stored_steps_.Length() < count);
+  }
+  Interval times() const { return times_; }
+  // How many are worth starting, to read the runs that may pass.
+  size_t threads() const;
 
   // Whether what belongs to no step is left out.
   bool only_steps() const { return steps_alone_ || limits_steps() || limits_time(); }

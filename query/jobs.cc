@@ -63,10 +63,7 @@ absl::StatusOr<pb::JobRow> SummarizeJob(const JobView& view) {
 }
 
 absl::StatusOr<pb::JobsResponse> AnswerJobs(const Snapshot& store, const pb::JobsRequest& request) {
-  ASSIGN_OR_RETURN(std::vector<pb::JobState> jobs, store.Jobs());
-  std::ranges::sort(jobs, {}, [](const pb::JobState& job) {
-    return std::pair<int64_t, std::string_view>(-job.last_arrival_ns(), job.name());
-  });
+  ASSIGN_OR_RETURN(const std::vector<pb::JobState> jobs, store.Jobs());
   pb::JobsResponse response;
   for (const pb::JobState& job : jobs) {
     ASSIGN_OR_RETURN(const JobView view, JobView::Open(store, job.name(), request.filter()));
@@ -74,6 +71,16 @@ absl::StatusOr<pb::JobsResponse> AnswerJobs(const Snapshot& store, const pb::Job
     if (row.ranks() > 0) *response.add_jobs() = std::move(row);
   }
   return response;
+}
+
+void AddPart(pb::JobsResponse part, pb::JobsResponse& whole) {
+  auto& jobs = *whole.mutable_jobs();
+  MoveRows(*part.mutable_jobs(), jobs);
+  std::sort(jobs.pointer_begin(), jobs.pointer_end(), [](const pb::JobRow* a, const pb::JobRow* b) {
+    return a->last_arrival_ns() != b->last_arrival_ns()
+               ? a->last_arrival_ns() > b->last_arrival_ns()
+               : a->job() < b->job();
+  });
 }
 
 }  // namespace steptrace

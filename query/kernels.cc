@@ -11,7 +11,7 @@ absl::StatusOr<pb::KernelsResponse> AnswerKernels(const Snapshot& store,
                                                   const pb::KernelsRequest& request) {
   ASSIGN_OR_RETURN(const JobView view, JobView::Open(store, request.job(), request.filter()));
   pb::KernelsResponse response;
-  response.set_simulated(IsSimulated(view));
+  response.set_simulated(view.IsSimulated());
   absl::flat_hash_map<std::string, pb::KernelRow*> rows;
   RETURN_IF_ERROR(
       ForEachName(view, TotalsOf::kWork,

@@ -1,10 +1,8 @@
-#include <map>
-#include <tuple>
+#include "query/memory.h"
 
 #include "analysis/trends.h"
 #include "query/answers.h"
 #include "query/devices.h"
-#include "query/totals.h"
 #include "trace/status.h"
 
 namespace steptrace {
@@ -31,38 +29,6 @@ void Raise(const Peaks& peaks, std::optional<uint32_t> rank, std::optional<int64
   device.set_peak_allocated_bytes(peaks.peak_allocated_bytes());
   rank ? device.set_rank(*rank) : device.clear_rank();
   step ? device.set_step(*step) : device.clear_step();
-}
-
-// By attempt, step and device.
-using Steps = std::map<std::tuple<uint32_t, int64_t, int32_t>, pb::DeviceMemory>;
-
-void AddGrowth(int32_t index, const Steps& steps, pb::DeviceMemory& device) {
-  std::vector<double> levels;
-  Interval numbers;
-  for (const auto& [key, peaks] : steps) {
-    if (std::get<0>(key) != std::get<0>(steps.rbegin()->first) || std::get<2>(key) != index)
-      continue;
-    levels.push_back(
-        static_cast<double>(device.has_peak_allocated_bytes()
-                                ? peaks.peak_allocated_bytes()
-                                : std::max(peaks.peak_reserved_bytes(), peaks.peak_used_bytes())));
-    numbers.Extend({std::get<1>(key), std::get<1>(key)});
-  }
-  const std::optional<double> growth = FindGrowth(levels);
-  if (!growth) return;
-  // Not every step need have been recorded.
-  const double bytes =
-      *growth * static_cast<double>(levels.size() - 1) / static_cast<double>(numbers.Length());
-  device.set_growth_bytes_per_step(bytes);
-  // What the driver holds beyond the allocator is not there to be had.
-  const int64_t overhead =
-      device.has_peak_reserved_bytes()
-          ? std::max<int64_t>(device.peak_used_bytes() - device.peak_reserved_bytes(), 0)
-          : 0;
-  if (device.has_capacity_bytes())
-    device.set_steps_until_full(static_cast<uint64_t>(
-        std::max(static_cast<double>(device.capacity_bytes() - overhead) - levels.back(), 0.0) /
-        bytes));
 }
 
 // A job that is started again plans the same nets again, so the log that plans the most counts.
@@ -103,19 +69,55 @@ class Plans {
 
 }  // namespace
 
-absl::StatusOr<pb::MemoryResponse> AnswerMemory(const JobView& view) {
-  Devices devices;
-  Steps steps;
-  RETURN_IF_ERROR(view.ForEachStep([&](const Roster::Entry& capture, const pb::Step& step) {
-    for (const pb::DeviceFigures& figures : step.devices()) {
-      if (!figures.has_peak_allocated_bytes() && !figures.has_peak_reserved_bytes() &&
-          !figures.has_peak_used_bytes())
-        continue;
-      Raise(figures, capture.rank, step.number(), devices[DeviceOf(figures)]);
-      Raise(figures, capture.rank, step.number(),
-            steps[{capture.attempt, step.number(), DeviceOf(figures)}]);
-    }
-  }));
+void MemoryPeaks::Add(const Roster::Entry& capture, const pb::Step& step) {
+  for (const pb::DeviceFigures& figures : step.devices()) {
+    if (!figures.has_peak_allocated_bytes() && !figures.has_peak_reserved_bytes() &&
+        !figures.has_peak_used_bytes())
+      continue;
+    Raise(figures, capture.rank, step.number(), devices_[DeviceOf(figures)]);
+    Levels& levels = steps_[DeviceOf(figures)][{capture.attempt, step.number()}];
+    if (figures.has_peak_allocated_bytes())
+      levels.allocated = std::max(levels.allocated, figures.peak_allocated_bytes());
+    if (figures.has_peak_reserved_bytes())
+      levels.reserved = std::max(levels.reserved, figures.peak_reserved_bytes());
+    if (figures.has_peak_used_bytes())
+      levels.used = std::max(levels.used, figures.peak_used_bytes());
+  }
+}
+
+void MemoryPeaks::AddGrowth(int32_t index, pb::DeviceMemory& device) const {
+  if (!steps_.contains(index)) return;
+  uint32_t last_attempt = 0;
+  for (const auto& entry : steps_)
+    last_attempt = std::max(last_attempt, entry.second.all().rbegin()->first.first);
+  std::vector<double> levels;
+  Interval numbers;
+  for (const auto& [key, peaks] : steps_.at(index).all()) {
+    if (key.first != last_attempt) continue;
+    levels.push_back(static_cast<double>(std::max<int64_t>(
+        device.has_peak_allocated_bytes() ? peaks.allocated : std::max(peaks.reserved, peaks.used),
+        0)));
+    numbers.Extend({key.second, key.second});
+  }
+  const std::optional<double> growth = FindGrowth(levels);
+  if (!growth) return;
+  // Not every step need have been recorded.
+  const double bytes =
+      *growth * static_cast<double>(levels.size() - 1) / static_cast<double>(numbers.Length());
+  device.set_growth_bytes_per_step(bytes);
+  // What the driver holds beyond the allocator is not there to be had.
+  const int64_t overhead =
+      device.has_peak_reserved_bytes()
+          ? std::max<int64_t>(device.peak_used_bytes() - device.peak_reserved_bytes(), 0)
+          : 0;
+  if (device.has_capacity_bytes())
+    device.set_steps_until_full(static_cast<uint64_t>(
+        std::max(static_cast<double>(device.capacity_bytes() - overhead) - levels.back(), 0.0) /
+        bytes));
+}
+
+absl::StatusOr<pb::MemoryResponse> MemoryPeaks::DescribeDevices(const JobView& view) {
+  Devices devices = std::move(devices_);
   Plans plans;
   RETURN_IF_ERROR(
       view.ForEachFinding([&](const Roster::Entry& capture, const pb::Finding& finding) {
@@ -135,28 +137,46 @@ absl::StatusOr<pb::MemoryResponse> AnswerMemory(const JobView& view) {
   plans.Describe(devices);
 
   pb::MemoryResponse response;
-  response.set_simulated(IsSimulated(view));
+  response.set_simulated(view.IsSimulated());
   ASSIGN_OR_RETURN(KnownDevices known, FindDevices(view));
   for (auto& [index, device] : devices) {
     device.set_device(DeviceName(index));
     if (const auto capacity = known.devices[index].capacity_bytes)
       device.set_capacity_bytes(*capacity);
-    AddGrowth(index, steps, device);
+    AddGrowth(index, device);
     response.add_devices()->Swap(&device);
   }
   if (auto& listed = *response.mutable_devices(); devices.contains(kHost)) {
     std::rotate(listed.pointer_begin(), listed.pointer_begin() + 1, listed.pointer_end());
   }
-  for (const auto& [key, peaks] : steps) {
-    pb::MemoryResponse::OfStep& row = *response.add_steps();
-    row.set_attempt(std::get<0>(key));
-    row.set_step(std::get<1>(key));
-    row.set_device(DeviceName(std::get<2>(key)));
-    if (peaks.has_peak_allocated_bytes())
-      row.set_peak_allocated_bytes(peaks.peak_allocated_bytes());
-    if (peaks.has_peak_reserved_bytes()) row.set_peak_reserved_bytes(peaks.peak_reserved_bytes());
-    if (peaks.has_peak_used_bytes()) row.set_peak_used_bytes(peaks.peak_used_bytes());
+  return response;
+}
+
+void MemoryPeaks::DescribeSteps(pb::MemoryResponse& response) const {
+  for (const auto& [device, steps] : steps_) {
+    const std::string name = DeviceName(device);
+    for (const auto& [key, levels] : steps.all()) {
+      pb::MemoryResponse::OfStep& row = *response.add_steps();
+      row.set_attempt(key.first);
+      row.set_step(key.second);
+      row.set_device(name);
+      if (levels.allocated >= 0) row.set_peak_allocated_bytes(levels.allocated);
+      if (levels.reserved >= 0) row.set_peak_reserved_bytes(levels.reserved);
+      if (levels.used >= 0) row.set_peak_used_bytes(levels.used);
+    }
   }
+  auto& rows = *response.mutable_steps();
+  std::stable_sort(rows.pointer_begin(), rows.pointer_end(), [](const auto* a, const auto* b) {
+    return std::pair(a->attempt(), a->step()) < std::pair(b->attempt(), b->step());
+  });
+}
+
+absl::StatusOr<pb::MemoryResponse> AnswerMemory(const JobView& view) {
+  MemoryPeaks peaks;
+  RETURN_IF_ERROR(view.ForEachStep(
+      [&](const Roster::Entry& capture, const pb::Step& step) { peaks.Add(capture, step); }));
+  ASSIGN_OR_RETURN(pb::MemoryResponse response, peaks.DescribeDevices(view));
+  peaks.DescribeSteps(response);
   return response;
 }
 

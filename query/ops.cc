@@ -5,13 +5,15 @@
 #include "trace/text.h"
 
 namespace steptrace {
+namespace {
 
-absl::StatusOr<pb::OpsResponse> AnswerOps(const JobView& view) {
+absl::StatusOr<pb::OpsResponse> AddUpOps(const JobView& view, bool only_stages) {
   pb::OpsResponse response;
-  response.set_simulated(IsSimulated(view));
+  response.set_simulated(view.IsSimulated());
   absl::flat_hash_map<std::tuple<std::string, std::string, bool>, pb::OpRow*> rows;
   RETURN_IF_ERROR(ForEachName(
       view, TotalsOf::kOps, [&](const pb::Shape& shape, const NameTotal& total, const pb::Launch*) {
+        if (only_stages && shape.role() != pb::ROLE_INPUT_STAGE) return;
         const bool work = IsWork(shape.role());
         const bool passes = view.PassesDevice(DeviceOf(shape)) ||
                             (total.device_ns > 0 && view.PassesDevice(total.gpu));
@@ -37,17 +39,19 @@ absl::StatusOr<pb::OpsResponse> AnswerOps(const JobView& view) {
   return response;
 }
 
+}  // namespace
+
+absl::StatusOr<pb::OpsResponse> AnswerOps(const JobView& view) { return AddUpOps(view, false); }
+
 absl::StatusOr<pb::InputResponse> AnswerInput(const JobView& view) {
   StepStatistics statistics;
   RETURN_IF_ERROR(view.ForEachStep([&](const Roster::Entry& capture, const pb::Step& step) {
     statistics.Add(capture.attempt, capture.rank, step);
   }));
   pb::InputResponse response = statistics.Input();
-  ASSIGN_OR_RETURN(pb::OpsResponse ops, AnswerOps(view));
+  ASSIGN_OR_RETURN(pb::OpsResponse ops, AddUpOps(view, true));
   response.set_simulated(ops.simulated());
-  for (pb::OpRow& op : *ops.mutable_ops()) {
-    if (op.role() == pb::ROLE_INPUT_STAGE) response.add_stages()->Swap(&op);
-  }
+  response.mutable_stages()->Swap(ops.mutable_ops());
   SortRows(*response.mutable_stages(), &pb::OpRow::self_ns);
   return response;
 }

@@ -5,6 +5,8 @@
 #include "analysis/verdict.h"
 #include "query/answers.h"
 #include "query/devices.h"
+#include "query/memory.h"
+#include "trace/parallel.h"
 #include "trace/status.h"
 
 namespace steptrace {
@@ -82,20 +84,31 @@ absl::Status AddHostTime(const JobView& view, pb::OverviewResponse& overview) {
   return absl::OkStatus();
 }
 
+template <typename Answer>
+absl::Status MoveInto(absl::StatusOr<Answer> answer, Answer& out) {
+  ASSIGN_OR_RETURN(out, std::move(answer));
+  return absl::OkStatus();
+}
+
 // What the other questions find, the most pressing first.
 absl::StatusOr<Remarks> Diagnose(const JobView& view, pb::OverviewResponse& overview) {
   Remarks remarks;
   ASSIGN_OR_RETURN(const pb::JobHealth health, HealthOf(view));
   if (health.state() == "agent_lost")
     remarks.push_back({health.summary(), "`steptrace status` says which. Start it again."});
-  ASSIGN_OR_RETURN(const pb::StragglersResponse stragglers, GlanceAtStragglers(view));
+  pb::WhyResponse why;
+  pb::GoodputResponse time;
+  pb::StragglersResponse stragglers;
+  RETURN_IF_ERROR(InParallel(overview.ranks() > 1 ? 3 : 2, view.threads(), [&](size_t question) {
+    if (question == 0) return MoveInto(AnswerWhy(view), why);
+    if (question == 1) return MoveInto(AnswerGoodput(view), time);
+    return MoveInto(GlanceAtStragglers(view), stragglers);
+  }));
   if (stragglers.verdict() == "straggler" || stragglers.has_slow_stage() || stragglers.network() ||
       stragglers.rotates())
     remarks.push_back({stragglers.summary(), "See the evidence with `steptrace stragglers`."});
-  ASSIGN_OR_RETURN(const pb::WhyResponse why, AnswerWhy(view));
   if (why.verdict() == "slower")
     remarks.push_back({why.summary(), "See what changed with `steptrace why`."});
-  ASSIGN_OR_RETURN(const pb::GoodputResponse time, AnswerGoodput(view));
   if (time.has_goodput()) overview.set_goodput(time.goodput());
   // Every short job spends much of its time on starting.
   if (10 * (time.wall_ns() - time.counted_ns() - time.other_ns()) > time.wall_ns())
@@ -120,9 +133,11 @@ absl::StatusOr<pb::OverviewResponse> AnswerOverview(const JobView& view) {
   pb::OverviewResponse overview;
   StepStatistics statistics;
   Readings readings;
+  MemoryPeaks peaks;
   absl::flat_hash_set<int32_t> working;
   RETURN_IF_ERROR(view.ForEachStep([&](const Roster::Entry& capture, const pb::Step& step) {
     statistics.Add(capture.attempt, capture.rank, step);
+    peaks.Add(capture, step);
     for (const pb::Reading& reading : ValuesOf(step))
       readings.Add(capture.attempt, step.number(), reading);
     for (const pb::DeviceFigures& device : step.devices()) {
@@ -146,7 +161,7 @@ absl::StatusOr<pb::OverviewResponse> AnswerOverview(const JobView& view) {
   overview.set_attempts(job.attempts());
   overview.set_steps(job.steps());
   overview.set_simulated(job.simulated());
-  ASSIGN_OR_RETURN(pb::MemoryResponse memory, AnswerMemory(view));
+  ASSIGN_OR_RETURN(pb::MemoryResponse memory, peaks.DescribeDevices(view));
   for (pb::DeviceMemory& device : *memory.mutable_devices()) {
     device.clear_alive();
     device.clear_layers();

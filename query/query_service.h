@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "access/gate.h"
-#include "storage/store.h"
+#include "query/shards.h"
 
 namespace grpc {
 class Service;
@@ -12,7 +12,7 @@ class Service;
 
 namespace steptrace {
 
-// The store and the gate must outlive it.
-std::shared_ptr<grpc::Service> MakeQueryService(const Store& store, const Gate& gate);
+// Both must outlive it.
+std::shared_ptr<grpc::Service> MakeQueryService(const Shards& shards, const Gate& gate);
 
 }  // namespace steptrace

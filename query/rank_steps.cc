@@ -6,9 +6,42 @@
 #include "absl/container/inlined_vector.h"
 #include "analysis/stages.h"
 #include "trace/flaws.h"
+#include "trace/ordered_map.h"
 #include "trace/status.h"
 
 namespace steptrace {
+namespace {
+
+bool HasEveryStep(const Roster::Entry* capture) {
+  const pb::CaptureState& state = capture->state;
+  return !state.capture().logged() && !state.windowed() && state.expired_steps() == 0 &&
+         std::cmp_equal(state.steps(), state.last_step() - state.first_step() + 1);
+}
+
+// Of the steps that pass, ascending.
+absl::StatusOr<std::vector<int64_t>> StoredNumbers(const JobView& view) {
+  std::vector<int64_t> numbers;
+  const std::vector<const Roster::Entry*> captures = view.Captures();
+  if (!view.only_steps() && std::ranges::all_of(captures, HasEveryStep)) {
+    std::vector<Interval> ranges;
+    ranges.reserve(captures.size());
+    for (const Roster::Entry* capture : captures)
+      ranges.push_back({capture->state.first_step(), capture->state.last_step() + 1});
+    const IntervalSet all(std::move(ranges));
+    for (const Interval range : all.pieces()) {
+      for (int64_t number = range.start; number < range.end; ++number) numbers.push_back(number);
+    }
+    return numbers;
+  }
+  ASSIGN_OR_RETURN(const std::vector<StepRef> refs, view.Select());
+  numbers.reserve(refs.size());
+  for (const StepRef& step : refs) numbers.push_back(step.number - step.capture->step_offset);
+  std::ranges::sort(numbers);
+  numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
+  return numbers;
+}
+
+}  // namespace
 
 absl::StatusOr<RankSteps> ReadRankSteps(const JobView& view, size_t most_rows) {
   std::map<uint32_t, const Roster::Entry*> latest;
@@ -30,12 +63,7 @@ absl::StatusOr<RankSteps> ReadRankSteps(const JobView& view, size_t most_rows) {
   if (states.empty()) return result;
 
   // A profiler's few steps may lie far apart, so they are spread by what there is.
-  std::vector<int64_t> numbers;
-  ASSIGN_OR_RETURN(const std::vector<StepRef> refs, LowestRanks(view, 2).Select());
-  numbers.reserve(refs.size());
-  for (const StepRef& step : refs) numbers.push_back(step.number - step.capture->step_offset);
-  std::ranges::sort(numbers);
-  numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
+  ASSIGN_OR_RETURN(const std::vector<int64_t> numbers, StoredNumbers(LowestRanks(view, 2)));
   constexpr size_t kRun = 4;
   const size_t runs = std::max<size_t>(most_rows / states.size() / kRun, 2);
   std::vector<Interval> ranges = {{-kTimeLimit, kTimeLimit}};
@@ -96,7 +124,7 @@ absl::StatusOr<std::vector<JobPeriod>> ReadPeriods(const JobView& view) {
     int64_t training_ns = 0;
     int64_t pause_ns = 0;
   };
-  std::map<std::pair<uint32_t, int64_t>, absl::InlinedVector<OfRank, 4>> traced, logged;
+  OrderedMap<std::pair<uint32_t, int64_t>, absl::InlinedVector<OfRank, 4>> traced, logged;
   RETURN_IF_ERROR(
       LowestRanks(view, 4).ForEachStep([&](const Roster::Entry& capture, const pb::Step& step) {
         if (IsPartial(step) || TimedSteps(step) == 0) return;
@@ -105,7 +133,8 @@ absl::StatusOr<std::vector<JobPeriod>> ReadPeriods(const JobView& view) {
       }));
   std::vector<JobPeriod> periods;
   OfRank before;
-  for (const auto& [step, ranks] : logged.size() > 2 * traced.size() ? logged : traced) {
+  for (const auto& [step, ranks] :
+       (logged.all().size() > 2 * traced.all().size() ? logged : traced).all()) {
     const OfRank own = std::ranges::max(ranks, {}, &OfRank::pause_ns);
     const OfRank longest = own.pause_ns >= before.pause_ns ? own : before;
     double sum_ns = 0, count = 0;

@@ -3,7 +3,7 @@
 
 #include "query/answers.h"
 #include "trace/status.h"
-#include "trace/step_details.h"
+#include "trace/step_checks.h"
 
 namespace steptrace {
 namespace {
@@ -67,32 +67,37 @@ absl::StatusOr<std::vector<StepRef>> Choose(const JobView& view, const pb::Steps
   return steps;
 }
 
-// Reads each run once, and keeps it only until its last chosen step is taken.
+// Reads each run once, and keeps its chosen steps only until the last is taken.
 class RunCache {
  public:
   RunCache(const JobView& view, std::span<const StepRef> steps) : view_(view) {
-    for (const StepRef& step : steps) ++runs_[{step.capture, step.run_index}].steps_left;
+    for (const StepRef& step : steps) {
+      Run& run = runs_[{step.capture, step.run_index}];
+      run.first = std::min(run.first, step.position);
+      run.last = std::max(run.last, step.position);
+      ++run.steps_left;
+    }
   }
 
   absl::Status Take(const StepRef& step, pb::Step& out) {
     const auto entry = runs_.find({step.capture, step.run_index});
-    auto& steps = entry->second.steps;
-    if (steps.empty()) {
-      ASSIGN_OR_RETURN(pb::StepRun run, view_.RunOf(step));
-      steps.Swap(run.mutable_steps());
+    Run& run = entry->second;
+    if (run.steps.empty()) {
+      ASSIGN_OR_RETURN(run.steps,
+                       view_.store().StepsOfRun(view_.job(), step.capture->state, step.run_start_ns,
+                                                step.run_index, run.first, run.last));
     }
-    if (step.position >= static_cast<uint32_t>(steps.size())) {
-      return absl::DataLossError("the index of steps does not match their summaries");
-    }
-    out.Swap(&steps[static_cast<int>(step.position)]);
-    if (--entry->second.steps_left == 0) runs_.erase(entry);
+    out.Swap(&run.steps[step.position - run.first]);
+    if (--run.steps_left == 0) runs_.erase(entry);
     return absl::OkStatus();
   }
 
  private:
   struct Run {
+    uint32_t first = UINT32_MAX;
+    uint32_t last = 0;
     size_t steps_left = 0;
-    google::protobuf::RepeatedPtrField<pb::Step> steps;
+    std::vector<pb::Step> steps;
   };
 
   const JobView& view_;

@@ -3,9 +3,8 @@
 
 #include "query/answers.h"
 #include "query/rank_steps.h"
-#include "query/totals.h"
 #include "trace/status.h"
-#include "trace/step_details.h"
+#include "trace/step_checks.h"
 
 namespace steptrace {
 namespace {
@@ -14,8 +13,8 @@ using Response = pb::StragglersResponse;
 
 // What a link carries, for each byte of a rank's input.
 double BusFactor(std::string_view kind, double ranks) {
-  if (kind.find("allreduce") != std::string_view::npos) return 2 * (ranks - 1) / ranks;
-  return kind.find("allgather") != std::string_view::npos ? ranks - 1 : (ranks - 1) / ranks;
+  if (kind.contains("allreduce")) return 2 * (ranks - 1) / ranks;
+  return kind.contains("allgather") ? ranks - 1 : (ranks - 1) / ranks;
 }
 
 // The last rank to join has the shortest duration, so the ranks that wait least are enough.
@@ -99,7 +98,7 @@ absl::StatusOr<Response> Judge(const JobView& view, const RankSteps& read) {
       (!view.filter().ranks().empty() || !view.filter().hosts().empty()))
     response.set_summary("Cannot tell, because the filter leaves one rank.");
   response.set_sampled(read.weight > 1);
-  response.set_simulated(IsSimulated(view));
+  response.set_simulated(view.IsSimulated());
   return response;
 }
 

@@ -18,17 +18,20 @@ class TimelineBuilder {
     std::vector<ShapeFacts> facts;
     facts.reserve(block.shapes.size());
     for (const BlockEvents::Shape& entry : block.shapes) facts.push_back(FactsOf(*entry.shape));
-    std::map<std::pair<std::string_view, std::string_view>, std::vector<BlockEvents::Event>> begins;
+    using Begin = std::pair<BlockEvents::Event, const Value*>;
+    std::map<std::pair<std::string_view, std::string_view>, std::vector<Begin>> begins;
     const Value* next_values = block.values.data();
     for (BlockEvents::Event event : block.events) {
       const Value* values = std::exchange(next_values, next_values + facts[event.shape].width);
       const pb::Shape& source = *block.shapes[event.shape].shape;
       // A begin and its end are drawn as one span, if they are in one block.
       if (source.phase() == "B" || source.phase() == "E") {
-        std::vector<BlockEvents::Event>& open = begins[{source.process(), source.thread()}];
-        if (source.phase() == "B") open.push_back(event);
+        std::vector<Begin>& open = begins[{source.process(), source.thread()}];
+        if (source.phase() == "B") open.emplace_back(event, values);
         if (source.phase() == "B" || open.empty()) continue;
-        event = {open.back().start_ns, event.start_ns - open.back().start_ns, open.back().shape};
+        const int64_t end_ns = event.start_ns;
+        std::tie(event, values) = open.back();
+        event.duration_ns = end_ns - event.start_ns;
         open.pop_back();
       }
       ShapeFacts& shape = facts[event.shape];

@@ -51,12 +51,17 @@ absl::StatusOr<pb::TopResponse> AnswerTop(const Snapshot& store, const pb::TopRe
     if (view.ok() && job.state() == "healthy") RETURN_IF_ERROR(JudgeSpeed(*view, job));
     response.add_jobs()->Swap(&job);
   }
-  auto& jobs = *response.mutable_jobs();
-  std::stable_sort(
-      jobs.pointer_begin(), jobs.pointer_end(), [](const pb::JobHealth* a, const pb::JobHealth* b) {
-        return std::ranges::find(kStates, a->state()) < std::ranges::find(kStates, b->state());
-      });
   return response;
+}
+
+void AddPart(pb::TopResponse part, pb::TopResponse& whole) {
+  auto& jobs = *whole.mutable_jobs();
+  MoveRows(*part.mutable_jobs(), jobs);
+  const auto place = [](const pb::JobHealth* job) {
+    return std::pair(std::ranges::find(kStates, job->state()), std::string_view(job->job()));
+  };
+  std::sort(jobs.pointer_begin(), jobs.pointer_end(),
+            [&](const pb::JobHealth* a, const pb::JobHealth* b) { return place(a) < place(b); });
 }
 
 }  // namespace steptrace

@@ -19,6 +19,4 @@ using TotalVisitor = absl::FunctionRef<void(const pb::Shape& shape, const NameTo
 
 absl::Status ForEachName(const JobView& view, TotalsOf which, TotalVisitor visit);
 
-bool IsSimulated(const JobView& view);
-
 }  // namespace steptrace

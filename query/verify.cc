@@ -5,7 +5,8 @@
 #include "query/recomputation.h"
 #include "trace/flaws.h"
 #include "trace/status.h"
-#include "trace/step_details.h"
+#include "trace/step_checks.h"
+#include "trace/subtotals.h"
 #include "trace/text.h"
 
 namespace steptrace {
@@ -62,6 +63,10 @@ class JobCheck {
     NameSums of_summaries;
     // Whether its blocks hold all the events that its figures came from.
     bool has_all_events = true;
+    // Those that are still to be checked, the first last, and what has been found of that one.
+    std::vector<pb::Subtotal> subtotals;
+    Subtotaler subtotaler;
+    uint32_t subtotalled_runs = 0;
   };
 
   void Problem(const Capture& capture, std::string_view words) {
@@ -136,7 +141,33 @@ class JobCheck {
     }
     RETURN_IF_ERROR(CheckStepRun(run));
     ASSIGN_OR_RETURN(const pb::StepDetails details, OpenDetails(run));
-    return AddTotals(run, details, dictionary, tally.of_summaries);
+    RETURN_IF_ERROR(AddTotals(run, details, dictionary, tally.of_summaries));
+    return CheckSubtotal(run, details, tally);
+  }
+
+  // One of which some run has expired, or has yet to come, is not used and not checked.
+  static absl::Status CheckSubtotal(const pb::StepRun& run, const pb::StepDetails& details,
+                                    Tally& tally) {
+    if (run.steps().empty()) return absl::OkStatus();
+    std::vector<pb::Subtotal>& subtotals = tally.subtotals;
+    while (!subtotals.empty() && subtotals.back().sums().index() < run.index())
+      subtotals.pop_back();
+    if (subtotals.empty() || run.index() < subtotals.back().first_run()) return absl::OkStatus();
+    const pb::Subtotal& subtotal = subtotals.back();
+    if (run.index() == subtotal.first_run()) {
+      tally.subtotaler = {};
+      tally.subtotalled_runs = 0;
+    }
+    tally.subtotaler.Gather(run, details);
+    ++tally.subtotalled_runs;
+    if (run.index() != subtotal.sums().index() ||
+        std::exchange(tally.subtotalled_runs, 0) != run.index() - subtotal.first_run() + 1)
+      return absl::OkStatus();
+    ASSIGN_OR_RETURN(const pb::StepDetails stored, OpenDetails(subtotal.sums()));
+    if (stored.SerializeAsString() == tally.subtotaler.Details().SerializeAsString())
+      return absl::OkStatus();
+    return Error(Code::kDataLoss, "its subtotal does not match the runs from {} on",
+                 subtotal.first_run());
   }
 
   absl::Status Recompute(const Capture& capture, std::vector<pb::Step>& steps,
@@ -158,6 +189,8 @@ class JobCheck {
     Dictionary dictionary([this](uint64_t hash) { return store_.Chunk(job_, hash); });
     Tally tally = {.has_all_events = !source.logged() && IsComplete(state) &&
                                      CountOf(pb::FLAW_DETAIL_DROPPED, source.flaws()) == 0};
+    ASSIGN_OR_RETURN(tally.subtotals, store_.Subtotals(job_, state.id()));
+    std::ranges::reverse(tally.subtotals);
     const Interval always = {-kTimeLimit, kTimeLimit};
     for (const int32_t device : capture.devices) {
       RETURN_IF_ERROR(store_.ForEachBlock(job_, state, device, always, [&](const pb::Block& block) {
@@ -216,11 +249,15 @@ class JobCheck {
 
 absl::StatusOr<pb::VerifyResponse> AnswerVerify(const Snapshot& store,
                                                 const pb::VerifyRequest& request) {
-  if (!request.job().empty()) RETURN_IF_ERROR(JobView::Open(store, request.job(), {}).status());
-  ASSIGN_OR_RETURN(const std::vector<pb::JobState> jobs, store.Jobs());
+  std::vector<pb::JobState> jobs;
+  if (request.job().empty()) {
+    ASSIGN_OR_RETURN(jobs, store.Jobs());
+  } else {
+    RETURN_IF_ERROR(JobView::Open(store, request.job(), {}).status());
+    jobs.emplace_back().set_name(request.job());
+  }
   pb::VerifyResponse response;
   for (const pb::JobState& job : jobs) {
-    if (!request.job().empty() && job.name() != request.job()) continue;
     response.set_jobs(response.jobs() + 1);
     JobCheck check(store, job.name(), response);
     absl::Status status = check.Run();
@@ -235,6 +272,18 @@ absl::StatusOr<pb::VerifyResponse> AnswerVerify(const Snapshot& store,
   }
   RETURN_IF_ERROR(store.Heartbeats().status());
   return response;
+}
+
+void AddPart(pb::VerifyResponse part, pb::VerifyResponse& whole) {
+  whole.set_jobs(whole.jobs() + part.jobs());
+  whole.set_blocks(whole.blocks() + part.blocks());
+  whole.set_events(whole.events() + part.events());
+  whole.set_steps(whole.steps() + part.steps());
+  whole.set_recomputed_steps(whole.recomputed_steps() + part.recomputed_steps());
+  whole.set_problem_count(whole.problem_count() + part.problem_count());
+  for (std::string& problem : *part.mutable_problems()) {
+    if (whole.problems_size() < kMostProblems) whole.add_problems(std::move(problem));
+  }
 }
 
 }  // namespace steptrace

@@ -3,7 +3,6 @@
 #include "query/answers.h"
 #include "query/comparison.h"
 #include "query/rank_steps.h"
-#include "query/totals.h"
 #include "trace/sorting.h"
 #include "trace/status.h"
 
@@ -108,7 +107,7 @@ absl::StatusOr<pb::WhyResponse> AnswerWhy(const JobView& view) {
   RETURN_IF_ERROR(CheckMatches(view));
   pb::WhyResponse response;
   response.set_verdict("undecided");
-  response.set_simulated(IsSimulated(view));
+  response.set_simulated(view.IsSimulated());
   if (const pb::Filter& filter = view.filter(); filter.has_first_step() && filter.has_last_step() &&
                                                 filter.first_step() == filter.last_step()) {
     RETURN_IF_ERROR(ExplainOneStep(view, response));

@@ -3,6 +3,7 @@
 #include "storage/store.h"
 #include "trace/bounded_parse.h"
 #include "trace/compression.h"
+#include "trace/folder.h"
 #include "trace/frame.h"
 #include "trace/status.h"
 #include "trace/text.h"
@@ -35,7 +36,7 @@ class PartReader {
   }
 
   absl::StatusOr<pb::BackupPart> Next() {
-    const absl::Status damaged =
+    absl::Status damaged =
         Error(Code::kDataLoss, "it is cut short or damaged, in its part {}", serial_ + 1);
     pb::Chunk chunk;
     std::string_view rest;

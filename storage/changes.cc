@@ -9,9 +9,9 @@ Key KeyOf(std::string_view job, const pb::CaptureState& capture, const pb::Block
   return key;
 }
 
-Key KeyOf(std::string_view job, const pb::CaptureState& capture, const pb::StepRun& run) {
-  Key key(KeyKind::kStepRun, job, capture.capture(), kHost);
-  key.TimeAndId(run.start_ns(), capture.id(), run.index());
+Key SubtotalKey(std::string_view job, const pb::CaptureState& capture, const pb::StepRun& run) {
+  Key key(KeyKind::kSubtotal, job);
+  key.Unsigned(capture.id()).Unsigned(run.index(), 4);
   return key;
 }
 
@@ -39,9 +39,17 @@ void Changes::PutBlock(std::string_view job, const pb::CaptureState& capture,
   Put(KeyOf(job, capture, block), block.SerializeAsString());
 }
 
-void Changes::PutStepRun(std::string_view job, const pb::CaptureState& capture,
-                         const pb::StepRun& run) {
-  Put(KeyOf(job, capture, run), run.SerializeAsString());
+size_t Changes::PutStepRun(std::string_view job, const pb::CaptureState& capture,
+                           const pb::StepRun& run) {
+  if (!run.has_subtotal()) {
+    Put(KeyOfRun(job, capture, run.start_ns(), run.index()), run.SerializeAsString());
+    return entries_.back().value.size();
+  }
+  Put(SubtotalKey(job, capture, run), run.subtotal().SerializeAsString());
+  pb::StepRun plain = run;
+  plain.clear_subtotal();
+  plain.set_subtotalled(true);
+  return PutStepRun(job, capture, plain);
 }
 
 void Changes::PutFindings(std::string_view job, uint64_t capture_id, const pb::Findings& findings) {
@@ -70,7 +78,7 @@ void Changes::MarkRollupStale(std::string_view job, int64_t rollup_index) {
 }
 
 void Changes::PutHeartbeat(const pb::Heartbeat& heartbeat) {
-  Put(Key(KeyKind::kHeartbeat).Text(heartbeat.agent()), heartbeat.SerializeAsString());
+  Put(Key(heartbeat), heartbeat.SerializeAsString());
 }
 
 void Changes::PutArrival(Tier tier, const pb::Arrival& arrival) {
@@ -80,6 +88,14 @@ void Changes::PutArrival(Tier tier, const pb::Arrival& arrival) {
 void Changes::PutNotable(std::string_view job, Interval times) {
   Put(Key(KeyKind::kNotable, job).Signed(times.end),
       Key(KeyKind::kNotable).Signed(times.start).bytes().substr(1));
+}
+
+void Changes::PutMembership(const pb::Membership& membership) {
+  Put(Key(KeyKind::kMembership), membership.SerializeAsString());
+}
+
+void Changes::PutHolding(const pb::Holding& holding) {
+  Put(Key(KeyKind::kHolding).Unsigned(holding.partition()), holding.SerializeAsString());
 }
 
 void Changes::PutRaw(std::string key, std::string value) {
@@ -93,17 +109,36 @@ void Changes::DeleteBlock(std::string_view job, const pb::CaptureState& capture,
 
 void Changes::DeleteStepRun(std::string_view job, const pb::CaptureState& capture,
                             const pb::StepRun& run) {
-  Delete(KeyOf(job, capture, run));
+  Delete(KeyOfRun(job, capture, run.start_ns(), run.index()));
+  if (run.subtotalled()) Delete(SubtotalKey(job, capture, run));
 }
 
-void Changes::DeleteHeartbeat(const pb::Heartbeat& heartbeat) {
-  Delete(Key(KeyKind::kHeartbeat).Text(heartbeat.agent()));
-}
+void Changes::DeleteHeartbeat(const pb::Heartbeat& heartbeat) { Delete(Key(heartbeat)); }
 
 void Changes::DeleteArrival(Tier tier, const pb::Arrival& arrival) { Delete(Key(tier, arrival)); }
 
 void Changes::DeleteNotable(std::string_view job, int64_t end_ns) {
   Delete(Key(KeyKind::kNotable, job).Signed(end_ns));
+}
+
+void Changes::DeleteHolding(uint32_t partition) {
+  Delete(Key(KeyKind::kHolding).Unsigned(partition));
+}
+
+void Changes::DeleteRaw(std::string key) {
+  entries_.push_back({std::move(key), "", Action::kDelete});
+}
+
+void Changes::DeleteJob(std::string_view job) {
+  for (const KeyKind kind : kJobKinds) {
+    const Key key(kind, job);
+    deleted_ranges_.push_back({key.bytes(), key.End()});
+  }
+}
+
+void Changes::DeletePartition(uint32_t partition, uint32_t count) {
+  for (const KeyKind kind : kJobKinds)
+    deleted_ranges_.push_back(RangeOfPartition(kind, partition, count));
 }
 
 }  // namespace steptrace

@@ -19,7 +19,8 @@ class Changes {
   void PutDetails(std::string_view job, uint64_t capture_id, const pb::CaptureDetails& details);
   void PutChunk(std::string_view job, const pb::Chunk& chunk);
   void PutBlock(std::string_view job, const pb::CaptureState& capture, const pb::Block& block);
-  void PutStepRun(std::string_view job, const pb::CaptureState& capture, const pb::StepRun& run);
+  // With any subtotal apart from it. Returns the size of the run alone.
+  size_t PutStepRun(std::string_view job, const pb::CaptureState& capture, const pb::StepRun& run);
   void PutFindings(std::string_view job, uint64_t capture_id, const pb::Findings& findings);
   // Adds to the rows that the step has already.
   void AddRows(std::string_view job, int64_t step, const pb::JobStep& rows);
@@ -31,7 +32,9 @@ class Changes {
   void PutArrival(Tier tier, const pb::Arrival& arrival);
   // Times whose events are the last to go: those of an incident or a slow step.
   void PutNotable(std::string_view job, Interval times);
-  // For a key and a value from a backup.
+  void PutMembership(const pb::Membership& membership);
+  void PutHolding(const pb::Holding& holding);
+  // For a key and a value from a backup or another store.
   void PutRaw(std::string key, std::string value);
 
   void DeleteBlock(std::string_view job, const pb::CaptureState& capture, const pb::Block& block);
@@ -39,10 +42,13 @@ class Changes {
   void DeleteHeartbeat(const pb::Heartbeat& heartbeat);
   void DeleteArrival(Tier tier, const pb::Arrival& arrival);
   void DeleteNotable(std::string_view job, int64_t end_ns);
-  // It takes effect after all the other changes. The job's arrivals stay listed.
-  void DeleteJob(std::string job) { deleted_jobs_.push_back(std::move(job)); }
+  void DeleteHolding(uint32_t partition);
+  void DeleteRaw(std::string key);
+  // These two take effect after all the other changes. Arrivals and heartbeats stay.
+  void DeleteJob(std::string_view job);
+  void DeletePartition(uint32_t partition, uint32_t count);
 
-  bool empty() const { return entries_.empty() && deleted_jobs_.empty(); }
+  bool empty() const { return entries_.empty() && deleted_ranges_.empty(); }
 
  private:
   friend class Database;
@@ -55,10 +61,10 @@ class Changes {
   };
 
   void Put(const Key& key, std::string value) { PutRaw(key.bytes(), std::move(value)); }
-  void Delete(const Key& key) { entries_.push_back({key.bytes(), "", Action::kDelete}); }
+  void Delete(const Key& key) { DeleteRaw(key.bytes()); }
 
   std::vector<Entry> entries_;
-  std::vector<std::string> deleted_jobs_;
+  std::vector<KeyRange> deleted_ranges_;
 };
 
 }  // namespace steptrace

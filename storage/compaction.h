@@ -8,7 +8,8 @@
 
 namespace steptrace {
 
-// It copies at most `spare_bytes` of blocks at a time. It stops soon after `cancelled` is set.
+// It copies at most `spare_bytes` of blocks at a time, or one file if that is more. It stops soon
+// after `cancelled` is set.
 absl::Status Compact(const Database& database, const Reclaiming& what, uint64_t spare_bytes,
                      std::atomic<bool>& cancelled);
 

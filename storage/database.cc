@@ -11,6 +11,7 @@
 #include <cstdio>
 
 #include "storage/keys.h"
+#include "trace/folder.h"
 #include "trace/status.h"
 
 namespace steptrace {
@@ -156,13 +157,8 @@ absl::StatusOr<uint64_t> Database::Write(const Changes& changes) const {
         : entry.action == Changes::Action::kAdd ? batch.Merge(family, entry.key, entry.value)
                                                 : batch.Delete(family, entry.key)));
   }
-  for (const std::string& job : changes.deleted_jobs_) {
-    for (const KeyKind kind : kJobKinds) {
-      const Key key(kind, job);
-      RETURN_IF_ERROR(
-          FromRocksDb(batch.DeleteRange(FamilyOf(key.bytes()), key.bytes(), key.End())));
-    }
-  }
+  for (const auto& [first, after] : changes.deleted_ranges_)
+    RETURN_IF_ERROR(FromRocksDb(batch.DeleteRange(FamilyOf(first), first, after)));
   rocksdb::WriteOptions synced;
   synced.sync = true;
   RETURN_IF_ERROR(FromRocksDb(db_->Write(synced, &batch)));

@@ -1,6 +1,7 @@
 #include "storage/keys.h"
 
 #include <limits>
+#include "storage/partitions.h"
 
 namespace steptrace {
 namespace {
@@ -37,6 +38,11 @@ Key::Key(KeyKind kind, std::string_view job, const pb::Capture& capture, int32_t
   Unsigned(static_cast<uint32_t>(device) + 1, 4);
 }
 
+Key::Key(const pb::Heartbeat& heartbeat) : Key(KeyKind::kHeartbeat) {
+  Text(heartbeat.agent());
+  if (heartbeat.has_partition()) Unsigned(heartbeat.partition());
+}
+
 Key& Key::Unsigned(uint64_t value, int bytes) {
   for (int shift = 8 * (bytes - 1); shift >= 0; shift -= 8)
     bytes_ += static_cast<char>(value >> shift);
@@ -55,5 +61,29 @@ int64_t Key::LastSigned(std::string_view key) {
 }
 
 uint64_t Key::CaptureId(std::string_view key) { return ReadBack(key, 4); }
+
+Key KeyOfRun(std::string_view job, const pb::CaptureState& capture, int64_t start_ns,
+             uint32_t index) {
+  Key key(KeyKind::kStepRun, job, capture.capture(), kHost);
+  key.TimeAndId(start_ns, capture.id(), index);
+  return key;
+}
+
+KeyRange RangeOfPartition(KeyKind kind, uint32_t partition, uint32_t count) {
+  const auto start = [&](uint32_t of) {
+    return of < count ? Key(kind).Unsigned(FirstHashOf(of, count), 4).bytes() : Key(kind).End();
+  };
+  return {start(partition), start(partition + 1)};
+}
+
+std::optional<uint32_t> PartitionOfKey(std::string_view key, uint32_t count) {
+  if (key.size() < 9) return std::nullopt;
+  const auto kind = static_cast<KeyKind>(key[0]);
+  if (kind == KeyKind::kHeartbeat || kind == KeyKind::kHolding) return ReadBack(key, 0);
+  if (std::ranges::contains(kJobKinds, kind))
+    return PartitionOfHash(ReadBack(key.substr(0, 9), 0), count);
+  if (key.size() < 25) return std::nullopt;
+  return PartitionOfHash(ReadBack(key, 8), count);
+}
 
 }  // namespace steptrace

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include <optional>
 #include "steptrace/v1/store.pb.h"
 #include "trace/vocabulary.h"
 
@@ -24,16 +25,20 @@ enum class KeyKind : char {
   kNotable = 'I',
   kJob = 'J',
   kSparedArrival = 'K',
+  kMembership = 'M',
   kJobStep = 'N',
+  kHolding = 'P',
   kRollup = 'R',
   kStepRun = 'S',
   kSummaryArrival = 'T',
+  kSubtotal = 'U',
 };
 
 // The kinds whose keys start with a job.
-inline constexpr std::array kJobKinds = {
-    KeyKind::kBlock,   KeyKind::kCapture, KeyKind::kDetails, KeyKind::kFindings, KeyKind::kChunk,
-    KeyKind::kNotable, KeyKind::kJob,     KeyKind::kJobStep, KeyKind::kRollup,   KeyKind::kStepRun};
+inline constexpr std::array kJobKinds = {KeyKind::kBlock,    KeyKind::kCapture, KeyKind::kDetails,
+                                         KeyKind::kFindings, KeyKind::kChunk,   KeyKind::kNotable,
+                                         KeyKind::kJob,      KeyKind::kJobStep, KeyKind::kRollup,
+                                         KeyKind::kStepRun,  KeyKind::kSubtotal};
 
 // Arrivals are listed by what is next to expire of them: their events, the events around notable
 // times, which were spared at first, and their steps.
@@ -49,6 +54,7 @@ class Key {
   Key(KeyKind kind, std::string_view job);
   // Job, then device: the capture's rank and one of its GPUs, or its host.
   Key(KeyKind kind, std::string_view job, const pb::Capture& capture, int32_t device);
+  explicit Key(const pb::Heartbeat& heartbeat);
 
   Key& Unsigned(uint64_t value, int bytes = 8);
   Key& Signed(int64_t value) { return Unsigned(static_cast<uint64_t>(value) ^ kSignBit); }
@@ -74,5 +80,18 @@ class Key {
 
   std::string bytes_;
 };
+
+Key KeyOfRun(std::string_view job, const pb::CaptureState& capture, int64_t start_ns,
+             uint32_t index);
+
+struct KeyRange {
+  std::string first;
+  std::string after;
+};
+
+// The keys of one of kJobKinds that are in a partition.
+KeyRange RangeOfPartition(KeyKind kind, uint32_t partition, uint32_t count);
+// Absent for a key that is of no partition.
+std::optional<uint32_t> PartitionOfKey(std::string_view key, uint32_t count);
 
 }  // namespace steptrace

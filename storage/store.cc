@@ -6,6 +6,8 @@
 
 #include "storage/compaction.h"
 #include "storage/database.h"
+#include "trace/folder.h"
+#include "trace/pause.h"
 #include "trace/status.h"
 
 namespace steptrace {
@@ -14,6 +16,13 @@ namespace {
 namespace fs = std::filesystem;
 
 using namespace std::chrono_literals;
+
+// Zeros if it is not known.
+fs::space_info SpaceOf(const fs::path& folder) {
+  std::error_code error;
+  const fs::space_info space = fs::space(folder, error);
+  return error ? fs::space_info() : space;
+}
 
 }  // namespace
 
@@ -61,7 +70,7 @@ Store::~Store() {
 absl::StatusOr<fs::path> Store::Salvage(const fs::path& folder) {
   RETURN_IF_ERROR(CheckFormat(folder, "store", kStoreVersion));
   ASSIGN_OR_RETURN(const File claim, ClaimFolder(folder));
-  const fs::path copies = folder / fmt::format("damaged-log-{}", NowNs() / kSecond);
+  fs::path copies = folder / fmt::format("damaged-log-{}", NowNs() / kSecond);
   RETURN_IF_ERROR(MakePrivateFolder(copies));
   std::error_code error;
   for (fs::directory_iterator entry(folder / kDatabaseFolder, error), end;
@@ -115,11 +124,10 @@ Snapshot Store::Read(const Reader* reader) const {
 }
 
 absl::Status Store::CheckSpace() const {
-  std::error_code error;
-  const fs::space_info space = fs::space(folder_, error);
+  const fs::space_info space = SpaceOf(folder_);
   const uint64_t wanted =
       options_.min_free_bytes.value_or(std::min<uint64_t>(space.capacity / 20, 1U << 30));
-  if (error || space.available >= wanted) return absl::OkStatus();
+  if (space.capacity == 0 || space.available >= wanted) return absl::OkStatus();
   return Error(Code::kResourceExhausted,
                "the disk of {} is nearly full: {} MiB are free, and new data needs {} MiB. Free "
                "some space; nothing that was stored is lost",
@@ -172,23 +180,26 @@ absl::Status Store::Reclaim(const Reclaiming& what, const std::stop_token& stop)
   return status;
 }
 
+absl::Status Store::ReclaimAfterReaders(const Reclaiming& what, const std::stop_token& stop) {
+  const uint64_t number = readers_.next_number();
+  for (int waits = 0; waits < 1000 && readers_.AnyBefore(number) && Pause(10ms, stop);) ++waits;
+  absl::Status status;
+  // Another reclaiming counts as a reader, and will be waited for anyway.
+  if (const std::lock_guard lock(reclaim_mutex_); readers_.AnyBefore(number))
+    status = absl::AbortedError("a query or a backup still reads it");
+  status.Update(Reclaim(what, stop));
+  return status;
+}
+
 absl::Status Store::Refusal() const {
   RETURN_IF_ERROR(CheckSpace());
   const std::lock_guard lock(failure_mutex_);
   return failure_;
 }
 
-uint64_t Store::FreeBytes() const {
-  std::error_code error;
-  const fs::space_info space = fs::space(folder_, error);
-  return error ? 0 : space.available;
-}
+uint64_t Store::FreeBytes() const { return SpaceOf(folder_).available; }
 
-uint64_t Store::DiskBytes() const {
-  std::error_code error;
-  const fs::space_info space = fs::space(folder_, error);
-  return error ? 0 : space.capacity;
-}
+uint64_t Store::DiskBytes() const { return SpaceOf(folder_).capacity; }
 
 uint64_t Store::StoredBytes() const {
   uint64_t bytes = 0;

@@ -65,6 +65,8 @@ class Store {
   // frees the space of what has been deleted, as far as no reader still sees it.
   absl::Status Flush();
   absl::Status Reclaim(const Reclaiming& what, const std::stop_token& stop);
+  // The same, after waiting some seconds for the present readers. Fails if any has not ended.
+  absl::Status ReclaimAfterReaders(const Reclaiming& what, const std::stop_token& stop);
 
   // Why commits are being refused, if they are.
   absl::Status Refusal() const;

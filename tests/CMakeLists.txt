@@ -29,6 +29,7 @@ add_executable(steptrace_tests
   agent/logs_test.cc
   agent/other_formats_test.cc
   agent/spool_test.cc
+  agent/uplink_test.cc
   analysis/diagnosis_test.cc
   analysis/rolling_window_test.cc
   analysis/roster_test.cc
@@ -37,13 +38,20 @@ add_executable(steptrace_tests
   collector/retention_test.cc
   collector/store_test.cc
   fuzz/quick_test.cc
+  query/totals_test.cc
   query/verify_test.cc
+  storage/rocksdb_crc_test.cc
   trace/block_codec_test.cc
+  trace/bounded_parse_test.cc
   trace/figures_test.cc
-  trace/intervals_test.cc)
+  trace/intervals_test.cc
+  trace/parallel_test.cc)
 steptrace_target(steptrace_tests)
 target_link_libraries(steptrace_tests PRIVATE test_support steptrace_services GTest::gtest_main
                       rapidcheck)
+# GCC's wrong guesses at RapidCheck's virtual calls raise false warnings of overflow.
+set_source_files_properties(fuzz/quick_test.cc PROPERTIES COMPILE_OPTIONS
+                            $<$<CXX_COMPILER_ID:GNU>:-fno-devirtualize-speculatively>)
 include(GoogleTest)
 gtest_discover_tests(steptrace_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 
@@ -54,8 +62,7 @@ if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   target_compile_options(ring_tests PRIVATE -fsanitize=thread -O1 -g1)
   target_link_options(ring_tests PRIVATE -fsanitize=thread)
 endif()
-# GCC 12's sanitizer cannot start with the widest address randomization of current kernels.
-add_test(NAME Ring COMMAND setarch -R $<TARGET_FILE:ring_tests>)
+add_test(NAME Ring COMMAND ring_tests)
 
 add_executable(train ${PROJECT_SOURCE_DIR}/examples/train.c)
 steptrace_warnings(train)
@@ -67,7 +74,11 @@ target_link_libraries(probe_cost PRIVATE steptrace_probe)
 
 add_executable(bare_pass bench/bare_pass.cc)
 steptrace_target(bare_pass)
-target_link_libraries(bare_pass PRIVATE simdjson::simdjson fmt::fmt)
+target_link_libraries(bare_pass PRIVATE steptrace_agent simdjson::simdjson)
+
+add_executable(reference reference.cc)
+steptrace_target(reference)
+target_link_libraries(reference PRIVATE steptrace_cli absl::strings)
 
 add_executable(fleet bench/fleet.cc)
 steptrace_target(fleet)

@@ -26,9 +26,7 @@ enum GapKind : uint8_t { kToSpanStart, kToSpanEnd, kToInstant, kToOther, kGapKin
 
 // A gap is split into a symbol, which gives its size to within a quarter and is worth predicting,
 // and low bits, which are noise and are stored as they are.
-inline int LowBitsOfGap(uint64_t gap) {
-  return std::max(static_cast<int>(std::bit_width(gap)), 3) - 3;
-}
+inline int LowBitsOfGap(uint64_t gap) { return std::max(std::bit_width(gap), 3) - 3; }
 inline uint8_t SymbolOfGap(uint64_t gap) {
   const int bits = LowBitsOfGap(gap);
   return static_cast<uint8_t>(uint64_t{4} * bits + (gap >> bits));

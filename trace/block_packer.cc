@@ -5,6 +5,7 @@
 #include <map>
 
 #include "trace/block_codec.h"
+#include "trace/parallel.h"
 #include "trace/sorting.h"
 
 namespace steptrace {
@@ -14,12 +15,15 @@ constexpr size_t kMaxBlockBytes = size_t{448} << 10;
 constexpr size_t kMaxBlockTextBytes = size_t{32} << 20;
 constexpr uint32_t kUnused = std::numeric_limits<uint32_t>::max();
 
-// What is left to encode of a lane.
-struct Cursor {
-  Rows::const_iterator next;
-  Rows::const_iterator end;
+// Its lanes.
+using Track = std::vector<const Rows*>;
+
+// The events of one device that start within some times.
+struct Slice {
+  int32_t device;
+  const std::vector<Track>* tracks;
+  Interval starts;
 };
-using Track = std::vector<Cursor>;
 
 // A GPU has its work, and the flows and annotations drawn on the same tracks. The host has the
 // rest.
@@ -49,13 +53,13 @@ std::map<int32_t, std::vector<Track>> TracksByDevice(const EventTable& table) {
                gpu_of_track.contains(key_of(lane))) {
       device = gpu_of_track[key_of(lane)];
     }
-    tracks[{device, key_of(lane)}].push_back({lane.rows.begin(), lane.rows.end()});
+    tracks[{device, key_of(lane)}].push_back(&lane.rows);
   }
   std::map<int32_t, std::vector<Track>> devices;
   for (auto& [key, track] : tracks) {
     // Where a span and an instant tie, merging keeps this order.
-    std::stable_partition(track.begin(), track.end(), [&](const Cursor& lane) {
-      return table.shape(lane.next->shape).has_duration();
+    std::stable_partition(track.begin(), track.end(), [&](const Rows* lane) {
+      return table.shape(lane->front().shape).has_duration();
     });
     devices[key.first].push_back(std::move(track));
   }
@@ -70,9 +74,9 @@ std::vector<int64_t> BlockEnds(const std::vector<Track>& tracks, size_t events_p
   size_t events = 0;
   ptrdiff_t at = 0;
   for (const Track& track : tracks) {
-    for (const Cursor& lane : track) {
-      const ptrdiff_t size = lane.end - lane.next;
-      for (; at < size; at += stride) sample.push_back(lane.next[at].start_ns);
+    for (const Rows* lane : track) {
+      const ptrdiff_t size = std::ssize(*lane);
+      for (; at < size; at += stride) sample.push_back((*lane)[at].start_ns);
       at -= size;
       events += size;
     }
@@ -102,15 +106,13 @@ class BlockPacker {
     }
   }
 
-  void PackDevice(int32_t device, std::vector<Track>& tracks, size_t events_per_block) {
-    for (const int64_t end_ns : BlockEnds(tracks, events_per_block)) {
-      rows_.clear();
-      for (Track& track : tracks) TakeRows(track, end_ns);
-      if (!rows_.empty()) Encode(device, rows_);
-    }
+  void Pack(const Slice& slice) {
+    rows_.clear();
+    for (const Track& track : *slice.tracks) TakeRows(track, slice.starts);
+    if (!rows_.empty()) Encode(slice.device, rows_);
   }
 
-  std::vector<pb::Block> TakeBlocks() { return std::move(blocks_); }
+  std::vector<pb::Block> TakeBlocks() { return std::exchange(blocks_, {}); }
 
  private:
   struct ShapeState {
@@ -119,12 +121,12 @@ class BlockPacker {
     uint32_t end_changing = 0;
   };
 
-  // Appends the track's events that start before `end_ns`, in time order.
-  void TakeRows(Track& track, int64_t end_ns) {
+  // Appends those of the track's events, in time order.
+  void TakeRows(const Track& track, Interval starts) {
     const auto first = std::ssize(rows_);
-    for (Cursor& lane : track) {
-      const auto end = std::ranges::lower_bound(lane.next, lane.end, end_ns, {}, &Row::start_ns);
-      rows_.insert(rows_.end(), std::exchange(lane.next, end), end);
+    for (const Rows* lane : track) {
+      rows_.insert(rows_.end(), std::ranges::lower_bound(*lane, starts.start, {}, &Row::start_ns),
+                   std::ranges::lower_bound(*lane, starts.end, {}, &Row::start_ns));
     }
     SortRuns(rows_.begin() + first, rows_.end(), StartsBefore());
   }
@@ -133,7 +135,6 @@ class BlockPacker {
     if (rows.size() <= kMaxBlockEvents && (Gather(rows) || rows.size() == 1)) {
       pb::Block block = EncodeBlock(events_);
       if (block.data().size() <= kMaxBlockBytes || rows.size() == 1) {
-        block.set_index(static_cast<uint32_t>(blocks_.size()));
         if (device != kHost) block.set_gpu(device);
         blocks_.push_back(std::move(block));
         return;
@@ -218,12 +219,31 @@ PackedShapes PackTableShapes(EventTable& table) {
 }
 
 std::vector<pb::Block> PackBlocks(const EventTable& table, std::span<const ShapeRef> refs,
-                                  size_t events_per_block) {
-  BlockPacker packer(table, refs);
-  for (auto& [device, tracks] : TracksByDevice(table)) {
-    packer.PackDevice(device, tracks, events_per_block);
+                                  size_t events_per_block, size_t threads) {
+  const std::map<int32_t, std::vector<Track>> devices = TracksByDevice(table);
+  std::vector<Slice> slices;
+  for (const auto& [device, tracks] : devices) {
+    int64_t start_ns = std::numeric_limits<int64_t>::min();
+    for (const int64_t end_ns : BlockEnds(tracks, events_per_block))
+      slices.push_back({device, &tracks, {std::exchange(start_ns, end_ns), end_ns}});
   }
-  return packer.TakeBlocks();
+  using Packer = std::optional<BlockPacker>;
+  std::vector<pb::Block> blocks;
+  InOrder<Packer>(
+      slices.size(), std::min<size_t>(threads, 1 + table.events() / events_per_block),
+      [&](size_t slice, Packer& packer) {
+        (packer ? *packer : packer.emplace(table, refs)).Pack(slices[slice]);
+        return absl::OkStatus();
+      },
+      [&](Packer& packer) {
+        for (pb::Block& block : packer->TakeBlocks()) {
+          block.set_index(static_cast<uint32_t>(blocks.size()));
+          blocks.push_back(std::move(block));
+        }
+        return absl::OkStatus();
+      })
+      .IgnoreError();
+  return blocks;
 }
 
 }  // namespace steptrace

@@ -15,6 +15,6 @@ PackedShapes PackTableShapes(EventTable& table);
 
 // Encodes every event, in blocks of about `events_per_block` that are numbered from 0.
 std::vector<pb::Block> PackBlocks(const EventTable& table, std::span<const ShapeRef> refs,
-                                  size_t events_per_block);
+                                  size_t events_per_block, size_t threads = 1);
 
 }  // namespace steptrace

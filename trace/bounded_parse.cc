@@ -16,6 +16,9 @@ bool CountParts(std::string_view bytes, const Descriptor& type, size_t& parts) {
                         const FieldDescriptor* known =
                             type.FindFieldByNumber(static_cast<int>(field.number));
                         parts += field.has_bytes || known == nullptr;
+                        // Each byte can become a number of eight.
+                        if (known != nullptr && known->is_packable())
+                          parts += field.bytes.size() / 32;
                         if (known != nullptr && known->message_type() != nullptr)
                           sound &= CountParts(field.bytes, *known->message_type(), parts);
                       }) &&

@@ -11,7 +11,8 @@ namespace steptrace {
 // The messages and strings that a batch or a chunk may hold.
 inline constexpr size_t kMostParts = size_t{1} << 20;
 
-// Whether the serialized message holds at most `most` messages and strings.
+// Whether the serialized message holds at most `most` messages and strings. 32 bytes of packed
+// numbers count as one.
 bool HasFewParts(std::string_view bytes, size_t most, const google::protobuf::Descriptor& type);
 
 // False if it is malformed, or has more parts than that.

@@ -36,7 +36,11 @@ std::vector<pb::StepRun> EncodeSteps(CaptureDraft& draft, std::span<const ShapeR
     if (draft.add_readings) draft.add_readings(step);
   }
   draft.findings = std::move(summaries.findings);
-  return PackStepRuns(draft.table, cut, std::move(summaries), refs, steps_per_run);
+  Subtotaler subtotaler;
+  std::vector<pb::StepRun> runs =
+      PackStepRuns(draft.table, cut, std::move(summaries), refs, {steps_per_run, 0, &subtotaler});
+  subtotaler.Close(runs.back());
+  return runs;
 }
 
 std::vector<pb::StepRun> PackLoggedSteps(CaptureDraft& draft) {
@@ -96,7 +100,8 @@ std::vector<pb::Batch> EncodeCapture(CaptureDraft draft, const EncodeOptions& op
   std::vector<pb::StepRun> runs = draft.capture.logged()
                                       ? PackLoggedSteps(draft)
                                       : EncodeSteps(draft, shapes.refs, options.steps_per_run);
-  std::vector<pb::Block> blocks = PackBlocks(draft.table, shapes.refs, options.events_per_block);
+  std::vector<pb::Block> blocks =
+      PackBlocks(draft.table, shapes.refs, options.events_per_block, options.threads);
   if (!draft.capture.logged()) {
     draft.capture.set_start_ns(draft.table.extent().start);
     draft.capture.set_end_ns(draft.table.extent().end);

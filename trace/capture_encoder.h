@@ -36,6 +36,7 @@ struct CaptureDraft {
 struct EncodeOptions {
   size_t events_per_block = 120'000;
   size_t steps_per_run = 64;
+  size_t threads = 1;
 };
 
 // Some records of one capture.

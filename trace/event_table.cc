@@ -40,8 +40,7 @@ ShapeId EventTable::AddShape(pb::Shape shape) {
       layout.hash += Mix(Hash(field.key()), *number);
     }
   }
-  if (shape.phase().size() == 1 &&
-      std::string_view("BEbneSTpF").find(shape.phase()[0]) != std::string_view::npos) {
+  if (shape.phase().size() == 1 && std::string_view("BEbneSTpF").contains(shape.phase()[0])) {
     key = fmt::format("{}\n{}", shape.process(), shape.thread());
   }
   if (shape.derived()) key += "derived";

@@ -58,7 +58,7 @@ struct Damage {
 class EventTable {
  public:
   EventTable() = default;
-  EventTable(EventTable&&) = default;
+  EventTable(EventTable&&) noexcept = default;
   // Assigning would free the old lanes' memory before the lanes themselves.
   EventTable& operator=(EventTable&&) = delete;
 

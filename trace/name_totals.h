@@ -1,14 +1,9 @@
-// Calls and time by name, for each step of a capture.
+// Calls and time by name, as they are stored.
 #pragma once
 
-#include <map>
-#include <span>
-#include <vector>
+#include <cstdint>
 
-#include "absl/container/flat_hash_map.h"
-#include "trace/dictionary.h"
-#include "trace/event_table.h"
-#include "trace/step_cutter.h"
+#include "trace/vocabulary.h"
 
 namespace steptrace {
 
@@ -33,6 +28,9 @@ struct NameTotal {
   }
 };
 
+// `previous` is the name of the last entry, or zero.
+void AppendTotal(const NameTotal& total, bool of_host, uint32_t& previous, pb::NameTotals& columns);
+
 // Whether the columns are parallel, and name only `names` names.
 bool IsSound(const pb::NameTotals& totals, int names);
 
@@ -54,38 +52,5 @@ void ForEachTotal(const pb::NameTotals& totals, Visit visit) {
     visit(total);
   }
 }
-
-// Adds up a whole capture, and then writes the totals into one run of steps after another.
-class TotalsWriter {
- public:
-  // `refs` gives the place of each of the table's shapes in the dictionary.
-  TotalsWriter(const EventTable& table, const Cut& cut, std::span<const ShapeRef> refs);
-
-  // `step` may be kNoStep. Returns the number of entries written.
-  size_t Write(int32_t step, pb::StepRun& run, pb::StepDetails& details,
-               pb::StepDetails::OfStep& out);
-
-  // Adds the launches, and starts a new list of names.
-  void CloseRun(pb::StepDetails& details);
-
- private:
-  // Until they are written, totals are named by a shape that bears their name.
-  using Totals = std::vector<NameTotal>;
-  struct OfStep {
-    Totals work, unlaunched, host;
-    std::vector<const Row*> longest_kernels;
-  };
-  class Adder;
-
-  uint32_t NameOf(ShapeId bearer, pb::StepRun& run, pb::StepDetails& details);
-
-  const EventTable& table_;
-  std::span<const ShapeRef> refs_;
-  std::vector<ShapeId> bearers_;
-  // The first is of no step.
-  std::vector<OfStep> steps_;
-  absl::flat_hash_map<ShapeId, uint32_t> names_;
-  std::map<uint32_t, const Row*> longest_;
-};
 
 }  // namespace steptrace

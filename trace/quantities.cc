@@ -1,4 +1,5 @@
 #include "trace/quantities.h"
+#include "absl/time/time.h"
 
 #include <fmt/core.h>
 
@@ -30,6 +31,11 @@ std::string HumanBytes(uint64_t bytes) {
   size_t unit = 0;
   for (; value >= 1024 && unit + 1 < kUnits.size(); ++unit) value /= 1024;
   return fmt::format("{:.{}f} {}", value, value < 100 ? 2 : 1, kUnits[unit]);
+}
+
+std::string Rfc3339(int64_t unix_ns) {
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%E9SZ", absl::FromUnixNanos(unix_ns),
+                          absl::UTCTimeZone());
 }
 
 std::string HumanCount(uint64_t count) {

@@ -10,7 +10,7 @@ namespace steptrace {
 // Merges neighbouring runs, touching only the stretch in which they overlap. Sorted input costs one
 // pass, and no input costs more than O(n log n).
 template <typename Iterator, typename Less>
-void SortRuns(Iterator first, Iterator last, Less less) {
+void SortRuns(const Iterator& first, const Iterator& last, Less less) {
   std::vector<Iterator> bounds = {first};
   while (bounds.back() != last) bounds.push_back(std::is_sorted_until(bounds.back(), last, less));
   const size_t runs = bounds.size() - 1;
@@ -30,14 +30,14 @@ void SortRuns(Iterator first, Iterator last, Less less) {
 }
 
 template <typename Item, typename Key>
-void SortRuns(std::vector<Item>& items, Key Item::*key) {
+void SortRuns(std::vector<Item>& items, Key Item::* key) {
   SortRuns(items.begin(), items.end(),
            [key](const Item& a, const Item& b) { return a.*key < b.*key; });
 }
 
 // As std::lower_bound, but searching outwards from `hint`, which is then moved to the result.
 template <typename Item, typename Key>
-auto LowerBoundNear(const std::vector<Item>& items, size_t& hint, Key wanted, Key Item::*key) {
+auto LowerBoundNear(const std::vector<Item>& items, size_t& hint, Key wanted, Key Item::* key) {
   for (size_t reach = 4;; reach *= 8) {
     const auto low = items.begin() + static_cast<ptrdiff_t>(hint - std::min(hint, reach));
     const auto high = items.begin() + static_cast<ptrdiff_t>(std::min(hint + reach, items.size()));

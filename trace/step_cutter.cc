@@ -82,13 +82,13 @@ Steps FromRuns(const EventTable& table) {
 }
 
 // The last step whose marker or window starts at or before the instant, or kNoStep.
-int32_t LastStartedBy(const Steps& steps, Interval StepBounds::*part, int64_t instant) {
+int32_t LastStartedBy(const Steps& steps, Interval StepBounds::* part, int64_t instant) {
   const auto after = std::ranges::upper_bound(
       steps, instant, {}, [part](const StepBounds& step) { return (step.*part).start; });
   return static_cast<int32_t>(after - steps.begin()) - 1;
 }
 
-int32_t StepHolding(const Steps& steps, Interval StepBounds::*part, int64_t instant) {
+int32_t StepHolding(const Steps& steps, Interval StepBounds::* part, int64_t instant) {
   const int32_t step = LastStartedBy(steps, part, instant);
   return step != kNoStep && (steps[step].*part).Holds(instant) ? step : kNoStep;
 }
@@ -129,21 +129,20 @@ class Launches {
     table.ForEach(IsRuntimeCall, [&](const Row& row) {
       if (const auto id = correlations.Of(row)) calls_.push_back({*id, &row});
     });
-    SortRuns(calls_, &Call::id);
+    SortRuns(calls_.begin(), calls_.end(), [](const Call& a, const Call& b) {
+      return a.id != b.id ? a.id < b.id : a.row->start_ns < b.row->start_ns;
+    });
   }
 
   // Where an id was used more than once, the last call that is not after `instant`, if any is.
   const Row* Find(int64_t id, int64_t instant) {
-    auto call = LowerBoundNear(calls_, last_, id, &Call::id);
-    const Row* best = nullptr;
-    for (int tried = 0; call != calls_.end() && call->id == id && tried < 64; ++call, ++tried) {
-      const int64_t start = call->row->start_ns;
-      if (best == nullptr ||
-          (start <= instant && (start > best->start_ns || best->start_ns > instant))) {
-        best = call->row;
-      }
-    }
-    return best;
+    const auto first = LowerBoundNear(calls_, last_, id, &Call::id);
+    if (first == calls_.end() || first->id != id) return nullptr;
+    if (first + 1 == calls_.end() || first[1].id != id) return first->row;
+    return std::partition_point(
+               first + 1, calls_.cend(),
+               [&](const Call& call) { return call.id == id && call.row->start_ns <= instant; })[-1]
+        .row;
   }
 
  private:

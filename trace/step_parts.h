@@ -22,6 +22,8 @@ inline double Sum(const Parts& parts) {
   return sum;
 }
 
+inline double OwnNs(const Parts& parts) { return Sum(parts) - parts[kWait]; }
+
 // Absent for a row that is not a step, or has a GPU whose work was not traced: there the host's
 // times say little. The parts of several GPUs are their means.
 std::optional<Parts> PartsOf(const pb::Step& step);

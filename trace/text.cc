@@ -7,6 +7,10 @@
 #include <cxxabi.h>
 #include <fmt/core.h>
 #include <simdjson.h>
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 
 namespace steptrace {
 namespace {
@@ -74,11 +78,24 @@ std::string_view Unquoted(std::string_view json) {
   return quoted ? json.substr(1, json.size() - 2) : json;
 }
 
+std::string ShellWord(std::string_view text) {
+  const std::string word(text);
+  const bool plain = !word.empty() && std::ranges::all_of(word, [](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains("%+,-./:@_", c);
+  });
+  return plain ? word : "'" + absl::StrReplaceAll(word, {{"'", R"('\'')"}}) + "'";
+}
+
 std::string Demangled(const std::string& name) {
   if (!name.starts_with("_Z")) return name;
   const std::unique_ptr<char, decltype(&std::free)> plain(
       abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
   return plain ? ValidUtf8(plain.get()) : name;
+}
+
+std::vector<std::string> SplitList(const std::string& text) {
+  if (text.starts_with("unix:/")) return {text};
+  return absl::StrSplit(text, ',');
 }
 
 }  // namespace steptrace

@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace steptrace {
 
@@ -31,6 +32,9 @@ std::string JsonNumber(Number number) {
 // A JSON string without its quotes, or any other JSON text as it is. Escapes are left alone.
 std::string_view Unquoted(std::string_view json);
 
+// `text`, quoted if a shell would make anything else of it.
+std::string ShellWord(std::string_view text);
+
 // A C++ symbol as it was declared, or any other name as it is.
 std::string Demangled(const std::string& name);
 
@@ -45,5 +49,8 @@ inline std::optional<int64_t> ParseInteger(std::string_view text) {
   if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
   return value;
 }
+
+// The items between its commas. The path of a socket is one, whatever it holds.
+std::vector<std::string> SplitList(const std::string& text);
 
 }  // namespace steptrace

@@ -6,6 +6,7 @@
 #include "agent/formats/event_matcher.h"
 #include "agent/formats/json_repair.h"
 #include "agent/formats/json_scan.h"
+#include "agent/formats/prematcher.h"
 #include "agent/formats/readers.h"
 #include "trace/status.h"
 #include "trace/text.h"
@@ -15,7 +16,6 @@ namespace {
 
 // With this much in the window, an ordinary event is never cut by its end.
 constexpr size_t kLookahead = size_t{16} << 10;
-constexpr size_t kMaxEventBytes = size_t{2} << 20;
 constexpr size_t kMaxHeaderValueBytes = size_t{64} << 20;
 constexpr size_t kMaxHeaderMembers = 10000;
 // An array that starts with this many things that are not events is something else.
@@ -27,8 +27,12 @@ absl::Status NotATrace() { return absl::UnimplementedError("it is JSON, but not 
 
 class ChromeReader {
  public:
-  ChromeReader(InputWindow& input, EventTable& table)
-      : input_(input), table_(table), matcher_(table), builder_(table, matcher_) {}
+  ChromeReader(InputWindow& input, EventTable& table, size_t threads)
+      : input_(input),
+        table_(table),
+        matcher_(table),
+        prematcher_(input, table, matcher_, threads),
+        builder_(table, matcher_) {}
 
   absl::StatusOr<ChromeFile> Read() {
     input_.ConsumeTo(WithoutByteOrderMark(input_.text()).data());
@@ -131,12 +135,12 @@ class ChromeReader {
       RETURN_IF_ERROR(Advance());
       RETURN_IF_ERROR(table_.CheckLimits());
       const char* stop = input_.at_last() ? input_.end() : input_.end() - kLookahead;
-      const char* at = matcher_.AppendMatches(input_.begin(), stop, input_.end());
+      const char* at = prematcher_.AppendMatches(stop);
       input_.ConsumeTo(at);
       if (at >= stop) {
         file_.cut = input_.at_last();
         file_.open_ended = file_.cut && !is_object_;
-      } else if (*at == ']' && json::EndsEvents(input_.text())) {
+      } else if (*at == ']' && json::EndsEvents(input_.text().substr(0, kLookahead))) {
         input_.ConsumeTo(at + 1);
         break;
       } else {
@@ -195,7 +199,7 @@ class ChromeReader {
   void Drop(std::string_view text) {
     static const RE2 start(R"re("ts"\s*:\s*([\d.]+)\s*,)re", RE2::Latin1);
     static const RE2 correlation(R"re("correlation"\s*:\s*(\d+)\s*[,}])re", RE2::Latin1);
-    const re2::StringPiece piece(text.data(), text.size());
+    const re2::StringPiece piece(text.data(), std::min(text.size(), kMaxEventBytes));
     Damage damage = {pb::FLAW_EVENT_UNREADABLE};
     std::string digits;
     if (RE2::PartialMatch(piece, start, &digits)) damage.start_ns = json::MicrosecondsToNs(digits);
@@ -204,7 +208,7 @@ class ChromeReader {
     ++strangers_;
   }
 
-  // Reading to the end checks the gzip checksum. Whatever is there is not part of this trace.
+  // Reading to the end checks any checksum. Whatever is there is not part of this trace.
   absl::Status ReadRemainder() {
     bool blank = true;
     while (true) {
@@ -221,6 +225,7 @@ class ChromeReader {
   InputWindow& input_;
   EventTable& table_;
   EventMatcher matcher_;
+  Prematcher prematcher_;
   EventBuilder builder_;
   ChromeFile file_;
   std::vector<json::Member> members_;
@@ -248,8 +253,8 @@ bool LooksLikeJson(std::string_view head) {
   return RE2::Consume(&piece, opening);
 }
 
-absl::StatusOr<ChromeFile> ReadChromeJson(InputWindow& input, EventTable& table) {
-  return ChromeReader(input, table).Read();
+absl::StatusOr<ChromeFile> ReadChromeJson(InputWindow& input, EventTable& table, size_t threads) {
+  return ChromeReader(input, table, threads).Read();
 }
 
 }  // namespace steptrace

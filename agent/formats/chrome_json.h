@@ -28,7 +28,7 @@ struct ChromeFile {
 };
 
 // Appends the events to `table`. Damage costs at most the event that it is in, and is noted in the
-// table. Fails only if the file cannot be read, or is not a JSON object or array.
-absl::StatusOr<ChromeFile> ReadChromeJson(InputWindow& input, EventTable& table);
+// table. Fails if the file cannot be read, is no trace, or passes a limit in docs/limits.md.
+absl::StatusOr<ChromeFile> ReadChromeJson(InputWindow& input, EventTable& table, size_t threads);
 
 }  // namespace steptrace

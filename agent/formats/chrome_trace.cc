@@ -73,7 +73,8 @@ void ReadHeader(const ChromeFile& file, CaptureDraft& draft) {
 
 absl::Status ReadChromeTrace(InputWindow& input, const ReadContext& context, Drafts& drafts) {
   CaptureDraft draft;
-  ASSIGN_OR_RETURN(const ChromeFile file, ReadChromeJson(input, draft.table));
+  ASSIGN_OR_RETURN(const ChromeFile file,
+                   ReadChromeJson(input, draft.table, context.options.threads));
   if (draft.table.shape_count() == 0) {
     if (file.cut) return absl::UnavailableError("it ends before its first event");
     if (file.Find("schemaVersion").empty() || !file.has_events_array) {
@@ -108,45 +109,6 @@ void FinishChromeTrace(const ChromeFile& file, const ReadContext& context, Captu
   draft.unfinished = file.cut;
   draft.id = Hash(fmt::format("{} {} {} {} {}", table.digest(), base.value_or(0),
                               file.cut && !file.open_ended, capture.rank(), capture.host()));
-}
-
-std::string_view FixedArgument(const pb::Shape& shape, std::string_view key) {
-  for (const pb::Field& field : shape.fields()) {
-    if (!field.outer() && field.key() == key) return field.json();
-  }
-  return {};
-}
-
-bool HasArgument(const pb::Shape& shape, std::string_view key) {
-  return std::any_of(shape.fields().begin(), shape.fields().end(),
-                     [&](const pb::Field& field) { return !field.outer() && field.key() == key; });
-}
-
-void GiveMeaning(std::string_view key, pb::Meaning meaning, pb::Shape& shape) {
-  for (pb::Field& field : *shape.mutable_fields()) {
-    if (!field.outer() && field.key() == key) field.set_meaning(meaning);
-  }
-}
-
-TrackNames::TrackNames(const EventTable& table) {
-  for (ShapeId id = 0; id < table.shape_count(); ++id) {
-    const pb::Shape& shape = table.shape(id);
-    if (shape.phase() != "M") continue;
-    const std::string name = json::StringContent(FixedArgument(shape, "name"));
-    if (shape.name() == "process_name") processes[shape.process()] = name;
-    if (shape.name() == "thread_name") threads[{shape.process(), shape.thread()}] = name;
-  }
-}
-
-pb::Shape DerivedSpan(const pb::Shape& like, pb::Role role) {
-  pb::Shape shape = like;
-  shape.clear_fields();
-  shape.set_phase("X");
-  shape.set_has_start(true);
-  shape.set_has_duration(true);
-  shape.set_derived(true);
-  shape.set_role(role);
-  return shape;
 }
 
 }  // namespace steptrace

@@ -32,7 +32,7 @@ bool IsPartOfShape(std::string_view key) {
   static constexpr auto kKeys = std::to_array<std::string_view>(
       {"device", "stream", "Device Type", "Device Id", "dtype", "name", "step_num", "step_name",
        "allocator_name", "index_on_host", "tf_op", "hlo_op", "level 0"});
-  return std::ranges::find(kKeys, key) != kKeys.end();
+  return std::ranges::contains(kKeys, key);
 }
 
 std::string_view EventBuilder::Valid(std::string_view json, Parts& parts) {

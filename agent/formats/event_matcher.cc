@@ -40,11 +40,31 @@ const char* ReadTime(const char* at, const char* end, int64_t& ns) {
   return time ? after : nullptr;
 }
 
+template <typename Resolve>
+const char* ReadValue(const char* at, const char* end, Value& value, Resolve resolve) {
+  uint64_t digits = 0;
+  const char* after = json::ReadUnsigned(at, digits);
+  if (after != nullptr && *after != '.' && (*after | 0x20) != 'e') [[likely]] {
+    value = static_cast<Value>(digits);
+    return after;
+  }
+  if ((at = json::SkipSpace(at)) >= end) return nullptr;
+  after = json::ValueEnd(at, end);
+  if (after == nullptr || after == end) return nullptr;
+  const std::optional<Value> read = resolve(std::string_view(at, after));
+  value = read.value_or(0);
+  return read ? after : nullptr;
+}
+
+std::optional<Value> KnownValue(std::string_view text, const EventTable& table) {
+  if (const auto integer = ParseInteger(text); integer && !IsText(*integer)) return integer;
+  return table.FindText(text);
+}
+
 }  // namespace
 
 std::optional<Value> ValueOfJson(std::string_view text, EventTable& table) {
-  if (const auto integer = ParseInteger(text); integer && !IsText(*integer)) return integer;
-  if (const auto known = table.FindText(text)) return known;
+  if (const auto known = KnownValue(text, table)) return known;
   if (!json::IsValid(text)) return std::nullopt;
   return table.AddText(text);
 }
@@ -128,27 +148,15 @@ void EventMatcher::Learn(std::string_view text, std::span<const Hole> holes, Sha
   nodes_[Descend(node, {at, text.data() + text.size()})].shape = shape;
 }
 
-inline const char* EventMatcher::ReadValue(const char* at, const char* end, Value& value) {
-  uint64_t digits = 0;
-  const char* after = json::ReadUnsigned(at, digits);
-  if (after != nullptr && *after != '.' && (*after | 0x20) != 'e') [[likely]] {
-    value = static_cast<Value>(digits);
-    return after;
-  }
-  at = json::SkipSpace(at);
-  after = json::ValueEnd(at, end);
-  if (after == nullptr || after == end) return nullptr;
-  const std::optional<Value> read = ValueOfJson({at, after}, table_);
-  value = read.value_or(0);
-  return read ? after : nullptr;
-}
-
-inline const char* EventMatcher::AppendMatch(const char* at, const char* end) {
+template <typename Resolve>
+const char* EventMatcher::Walk(const char* at, const char* end, Match& match, Value* values,
+                               Resolve resolve) const {
+  // How much more than that the window holds depends on the number of threads.
+  end = at + std::min<size_t>(end - at, kMaxEventBytes);
   const Node* const nodes = nodes_.data();
   const char* const texts = texts_.data();
   int64_t start_ns = 0;
   int64_t duration_ns = 0;
-  Value* value = values_.data();
   const Node* node = nodes;
   do {
     const uint32_t child = node->only_child != kNone ? node->only_child : Child(*node, *at);
@@ -159,23 +167,28 @@ inline const char* EventMatcher::AppendMatch(const char* at, const char* end) {
     if (node->hole == HoleKind::kNone) continue;
     at += *at == ' ';
     if (node->hole == HoleKind::kValue) {
-      at = ReadValue(at, end, *value++);
+      at = ReadValue(at, end, *values++, resolve);
     } else {
       at = ReadTime(at, end, node->hole == HoleKind::kStart ? start_ns : duration_ns);
     }
     if (at == nullptr) return nullptr;
   } while (node->shape == kNone);
-  table_.Append(node->shape, start_ns, duration_ns, values_.data());
+  match = {node->shape, start_ns, duration_ns};
   return at;
 }
 
-const char* EventMatcher::AppendMatches(const char* at, const char* stop, const char* end) {
-  while ((at = json::SkipSeparators(at)) < stop) {
-    const char* after = AppendMatch(at, end);
-    if (after == nullptr) break;
-    at = after;
-  }
+const char* EventMatcher::AppendMatch(const char* at, const char* end) {
+  Match match = {};
+  at = Walk(at, end, match, values_.data(),
+            [this](std::string_view text) { return ValueOfJson(text, table_); });
+  if (at != nullptr) table_.Append(match.shape, match.start_ns, match.duration_ns, values_.data());
   return at;
+}
+
+const char* EventMatcher::TryMatch(const char* at, const char* end, Match& match,
+                                   Value* values) const {
+  return Walk(at, end, match, values,
+              [this](std::string_view text) { return KnownValue(text, table_); });
 }
 
 }  // namespace steptrace

@@ -17,6 +17,8 @@
 
 namespace steptrace {
 
+inline constexpr size_t kMaxEventBytes = size_t{2} << 20;
+
 // The value of a piece of JSON text. Absent if it is not valid.
 std::optional<Value> ValueOfJson(std::string_view text, EventTable& table);
 
@@ -35,9 +37,17 @@ class EventMatcher {
   // are the shape's values.
   void Learn(std::string_view text, std::span<const Hole> holes, ShapeId shape);
 
-  // Appends events to the table for as long as they match and start before `stop`. Returns where
-  // the first one that it did not take starts.
-  const char* AppendMatches(const char* at, const char* stop, const char* end);
+  // Appends the event to the table if it matches, and returns its end. Otherwise null.
+  const char* AppendMatch(const char* at, const char* end);
+
+  struct Match {
+    ShapeId shape;
+    int64_t start_ns;
+    int64_t duration_ns;
+  };
+  // The same, but it changes nothing, so several threads may call it at once. An event with a text
+  // that the table lacks does not match. `values` needs room for kMaxFields.
+  const char* TryMatch(const char* at, const char* end, Match& match, Value* values) const;
 
  private:
   static constexpr uint32_t kNone = ~uint32_t{0};
@@ -58,8 +68,9 @@ class EventMatcher {
   };
 
   void Clear();
-  const char* AppendMatch(const char* at, const char* end);
-  const char* ReadValue(const char* at, const char* end, Value& value);
+  template <typename Resolve>
+  const char* Walk(const char* at, const char* end, Match& match, Value* values,
+                   Resolve resolve) const;
   uint32_t Child(const Node& node, char first_byte) const;
   void AddChild(uint32_t parent, uint32_t child);
   uint32_t Descend(uint32_t parent, std::string_view text);

@@ -21,12 +21,15 @@ struct ReadOptions {
   std::shared_ptr<const LogRules> log_rules;
   // Bytes read from disk are added to it. Not owned.
   std::atomic<uint64_t>* progress = nullptr;
+  // For one file. The result does not depend on it.
+  size_t threads = 1;
 };
 
 using Drafts = std::vector<CaptureDraft>;
 
-// Reads a file in any known format, plain or gzipped. It gives at least one capture, with the job,
-// rank and host that the file itself gives, if any. A file that was cut short gives what it holds.
+// Reads a file in any known format, plain or compressed. It gives at least one capture, with the
+// job, rank and host that the file itself gives, if any. A file that was cut short gives what it
+// holds, except that a compressed log is refused.
 //
 // Fails with kUnimplemented if the file is not a trace, and with kUnavailable if it is empty or
 // ends too early to be read, as one that is still being written does. Errors leave out the path.

@@ -1,4 +1,4 @@
-// A sliding window over a file's bytes, inflated if the file is gzipped.
+// A sliding window over a file's bytes, inflated if the file is compressed.
 #pragma once
 
 #include <atomic>
@@ -12,7 +12,7 @@
 
 namespace steptrace {
 
-// The buffer is reused and small enough to stay in cache. Not thread-safe.
+// The buffer is reused, and until it is widened, small enough to stay in cache. Not thread-safe.
 class InputWindow {
  public:
   // This many zero bytes follow the window, so a parser may read a little past its end.
@@ -31,9 +31,17 @@ class InputWindow {
   std::string_view text() const { return {begin(), size()}; }
   // Nothing follows the window.
   bool at_last() const { return at_last_; }
+  // The last window is not the true end: the compressed data stops short, or runs into something
+  // else.
+  bool cut() const { return cut_; }
 
   void ConsumeTo(const char* position) { begin_ = position - buffer_.data(); }
 
+  // How many bytes of the inflated file come before a position in the window.
+  uint64_t PlaceOf(const char* position) const { return dropped_ + (position - buffer_.data()); }
+
+  // From the next Extend on, it holds about this much.
+  void Widen(size_t bytes) { least_bytes_ = bytes; }
   // Makes the window longer, unless it is the last. Pointers into it become invalid.
   absl::Status Extend();
 
@@ -48,9 +56,12 @@ class InputWindow {
   std::atomic<uint64_t>* progress_;
   std::unique_ptr<Inflater> inflater_;
   std::vector<char> buffer_;
+  size_t least_bytes_ = 0;
+  uint64_t dropped_ = 0;
   size_t begin_ = 0;
   size_t end_ = 0;
   bool at_last_ = false;
+  bool cut_ = false;
 };
 
 }  // namespace steptrace

@@ -62,7 +62,7 @@ bool AtBoundary(const char* at, const char* end, Scope scope) {
   }
   std::string_view key;
   if (ReadKey(at, end, key) == nullptr) return false;
-  if (scope == Scope::kEvent) return std::ranges::find(kEventKeys, key) != kEventKeys.end();
+  if (scope == Scope::kEvent) return std::ranges::contains(kEventKeys, key);
   return key.find_first_of("\n,") == std::string_view::npos;
 }
 
@@ -138,7 +138,7 @@ std::string RepairValue(std::string_view text) {
 }
 
 std::string StringContent(std::string_view text) {
-  if (text.find('\\') == std::string_view::npos) return std::string(Unquoted(text));
+  if (!text.contains('\\')) return std::string(Unquoted(text));
   std::string_view content;
   return std::string(Parse(text).get(content) == simdjson::SUCCESS ? content : text);
 }
@@ -169,8 +169,7 @@ const char* SplitDamagedEvent(std::string_view text, std::vector<Member>& member
 bool EndsEvents(std::string_view text) {
   const std::optional<const char*> event = NextEventStart(text);
   // Unless it belongs to another trace that was appended to this one.
-  return !event ||
-         std::string_view(text.data(), *event).find("\"traceEvents\"") != std::string_view::npos;
+  return !event || std::string_view(text.data(), *event).contains("\"traceEvents\"");
 }
 
 const char* FindResumption(std::string_view text) {

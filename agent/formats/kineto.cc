@@ -3,13 +3,14 @@
 
 #include "agent/formats/chrome_trace.h"
 #include "agent/formats/live_categories.h"
+#include "agent/formats/shapes.h"
 #include "trace/text.h"
 
 namespace steptrace {
 namespace {
 
 bool IsAnyOf(std::string_view text, std::initializer_list<std::string_view> choices) {
-  return std::ranges::find(choices, text) != choices.end();
+  return std::ranges::contains(choices, text);
 }
 
 std::optional<int32_t> Index(std::string_view json) {
@@ -93,8 +94,7 @@ void Interpret(const KernelKinds& kinds, pb::Shape& shape) {
     PlaceWork(shape);
     if (shape.role() == pb::ROLE_COMMUNICATION) DescribeCollective(shape);
   } else if (IsAnyOf(category, {"gpu_memcpy", "gpu_memset", "Memcpy", "Memset"})) {
-    const bool to_device = shape.name().find("HtoD") != std::string::npos ||
-                           shape.name().find("M2D") != std::string::npos;
+    const bool to_device = shape.name().contains("HtoD") || shape.name().contains("M2D");
     shape.set_role(to_device ? pb::ROLE_COPY_TO_DEVICE : pb::ROLE_COPY);
     PlaceWork(shape);
   } else if (category.ends_with("_runtime") || category.ends_with("_driver") ||

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "agent/formats/chrome_trace.h"
+#include "agent/formats/shapes.h"
 #include "trace/sorting.h"
 #include "trace/text.h"
 
@@ -13,7 +14,7 @@ namespace steptrace {
 namespace {
 
 bool IsAnyOf(const std::string& phase, std::string_view phases) {
-  return phase.size() == 1 && phases.find(phase[0]) != std::string_view::npos;
+  return phase.size() == 1 && phases.contains(phase[0]);
 }
 
 // What joins the two ends of an asynchronous span, beside its category and name.

@@ -1,4 +1,4 @@
-// The readers of file formats. Each has a test of a file's first bytes, after any gzip is undone.
+// The readers of file formats. Each has a test of a file's first bytes, once it is decompressed.
 #pragma once
 
 #include <string_view>

@@ -7,6 +7,7 @@
 
 #include "agent/formats/chrome_trace.h"
 #include "agent/formats/json_repair.h"
+#include "agent/formats/shapes.h"
 #include "trace/text.h"
 
 namespace steptrace {
@@ -22,7 +23,7 @@ void InterpretOp(const std::string& device, const KernelKinds& kinds, pb::Shape&
   if (RE2::PartialMatch(device, stream, &gpu, shape.mutable_stream())) {
     shape.set_gpu(gpu);
     if (!RE2::PartialMatch(shape.name(), copy)) return kinds.Classify(shape);
-    const bool to_device = shape.name().find("HtoD") != std::string::npos;
+    const bool to_device = shape.name().contains("HtoD");
     shape.set_role(to_device ? pb::ROLE_COPY_TO_DEVICE : pb::ROLE_COPY);
   } else if (!device.starts_with("/job:")) {
     return;

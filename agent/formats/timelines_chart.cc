@@ -11,6 +11,7 @@
 #include "agent/formats/chrome_trace.h"
 #include "agent/formats/event_matcher.h"
 #include "agent/formats/json_scan.h"
+#include "agent/formats/shapes.h"
 #include "trace/status.h"
 #include "trace/text.h"
 
@@ -31,7 +32,7 @@ const char* FindData(std::string_view head) {
   head = head.substr(0, size_t{64} << 10);
   re2::StringPiece bracket;
   const bool found =
-      head.find("\"timeRange\"") != std::string_view::npos &&
+      head.contains("\"timeRange\"") &&
       RE2::PartialMatch(re2::StringPiece(head.data(), head.size()), opening, &bracket);
   return found ? bracket.data() : nullptr;
 }
@@ -74,14 +75,8 @@ void AddLine(std::string_view group, element line, InstantReader& instants, Even
   if (line["label"].get(label) != SUCCESS || line["data"].get(spans) != SUCCESS) {
     return table.AddDamage({pb::FLAW_EVENT_UNREADABLE});
   }
-  pb::Shape shape;
-  shape.set_phase("X");
+  pb::Shape shape = SpanShape(std::string(label), JsonString(group), JsonString(label));
   shape.set_category(std::string(group));
-  shape.set_name(std::string(label));
-  shape.set_process(JsonString(group));
-  shape.set_thread(JsonString(label));
-  shape.set_has_start(true);
-  shape.set_has_duration(true);
   shape.add_fields()->set_key("val");
   const ShapeId id = table.AddShape(std::move(shape));
   for (const element span : spans) {

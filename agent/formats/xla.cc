@@ -5,19 +5,11 @@
 
 #include "agent/formats/chrome_trace.h"
 #include "agent/formats/json_repair.h"
+#include "agent/formats/shapes.h"
 #include "trace/text.h"
 
 namespace steptrace {
 namespace {
-
-std::optional<int32_t> DeviceOfPlane(const std::string& plane) {
-  // A TPU's sparse cores are further planes, whose names go on after the number.
-  static const RE2 pattern(R"(/device:(GPU|TPU):(\d{1,5})(?: \(pid \d+\))?$)");
-  std::string kind;
-  int32_t index = 0;
-  if (!RE2::PartialMatch(plane, pattern, &kind, &index)) return std::nullopt;
-  return kind == "TPU" ? kFirstTpu + index : index;
-}
 
 std::optional<int64_t> TrailingNumber(std::string_view json) {
   static const RE2 pattern(R"((?:^|\D)(\d{1,18})$)");
@@ -122,11 +114,20 @@ std::string HostOfFile(const std::filesystem::path& path) {
 
 }  // namespace
 
+std::optional<int32_t> DeviceOfPlane(const std::string& plane) {
+  // A TPU's sparse cores are further planes, whose names go on after the number.
+  static const RE2 pattern(R"(/device:(GPU|TPU):(\d{1,5})(?: \(pid \d+\))?$)");
+  std::string kind;
+  int32_t index = 0;
+  if (!RE2::PartialMatch(plane, pattern, &kind, &index)) return std::nullopt;
+  return kind == "TPU" ? kFirstTpu + index : index;
+}
+
 bool InterpretXla(const ChromeFile& /*file*/, const ReadContext& context, CaptureDraft& draft) {
   EventTable& table = draft.table;
   TrackNames names(table);
   const auto is_plane = [](const auto& process) {
-    return process.second.find("/host:") != std::string::npos || DeviceOfPlane(process.second);
+    return process.second.contains("/host:") || DeviceOfPlane(process.second);
   };
   if (std::none_of(names.processes.begin(), names.processes.end(), is_plane)) return false;
   draft.details.set_format("xla");
@@ -143,7 +144,7 @@ bool InterpretXla(const ChromeFile& /*file*/, const ReadContext& context, Captur
     if (const std::optional<int32_t> device = DeviceOfPlane(plane)) {
       InterpretDevice(*device, names.Thread(shape), context.kinds, shape);
       if (names.Thread(shape) == "Steps") device_steps.push_back(&shape);
-    } else if (plane.find("/host:") != std::string::npos) {
+    } else if (plane.contains("/host:")) {
       InterpretHost(shape);
       marked_on_host = marked_on_host || shape.role() == pb::ROLE_STEP_MARKER;
     }

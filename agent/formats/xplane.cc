@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "agent/formats/chrome_trace.h"
 #include "agent/formats/event_builder.h"
+#include "agent/formats/shapes.h"
 #include "agent/formats/xplane_index.h"
 #include "trace/status.h"
 #include "trace/text.h"
@@ -74,8 +75,7 @@ class PlaneReader {
     }
     auto known = known_.find(key_);
     if (known == known_.end()) known = known_.emplace(key_, MakeShape(kind)).first;
-    values_.insert(values_.end(), known->second.values_of_kind.begin(),
-                   known->second.values_of_kind.end());
+    values_.append_range(known->second.values_of_kind);
     table_.Append(known->second.shape,
                   std::clamp(line_->start_ns, -kTimeLimit, kTimeLimit) + offset_ns, duration_ns,
                   values_.data());
@@ -116,13 +116,7 @@ class PlaneReader {
     const auto found = plane_.event_kinds.find(kind_id);
     const Plane::EventKind kind =
         found == plane_.event_kinds.end() ? Plane::EventKind() : found->second;
-    pb::Shape shape;
-    shape.set_phase("X");
-    shape.set_name(kind.name);
-    shape.set_process(process_);
-    shape.set_thread(thread_);
-    shape.set_has_start(true);
-    shape.set_has_duration(true);
+    pb::Shape shape = SpanShape(kind.name, process_, thread_);
     Known known;
     std::vector<pb::Field> fixed;
     const auto add = [&](const Stat& stat, bool of_kind) {
@@ -186,7 +180,6 @@ absl::Status ReadEvents(InputWindow& input, const xplane::Index& index, EventTab
 }
 
 ChromeFile HeaderOf(const xplane::Index& index) {
-  static const RE2 device(R"(/device:(GPU|TPU):(\d{1,5}))");
   ChromeFile file;
   std::string devices;
   for (const Plane& plane : index.planes) {
@@ -194,11 +187,9 @@ ChromeFile HeaderOf(const xplane::Index& index) {
       file.Add("baseTimeNanoseconds", start);
     for (const Plane::Line& line : plane.lines)
       file.first_start_ns = std::max(file.first_start_ns.value_or(0), line.start_ns);
-    std::string kind;
-    int32_t number = 0;
-    if (!RE2::FullMatch(plane.name, device, &kind, &number)) continue;
-    devices += fmt::format(R"({}{{"id": {})", devices.empty() ? "" : ", ",
-                           kind == "TPU" ? kFirstTpu + number : number);
+    const std::optional<int32_t> device = DeviceOfPlane(plane.name);
+    if (!device) continue;
+    devices += fmt::format(R"({}{{"id": {})", devices.empty() ? "" : ", ", *device);
     for (const auto& [ours, theirs] :
          {std::pair{"name", "device_type_string"}, {"totalGlobalMem", "memory_size"}}) {
       if (const std::string json = plane.FindStat(theirs); !json.empty())
@@ -222,8 +213,7 @@ bool LooksLikeXplane(std::string_view head) {
 }
 
 absl::Status ReadXplane(InputWindow& input, const ReadContext& context, Drafts& drafts) {
-  const bool saved_as_text =
-      input.text().substr(0, 40).find("\xEF\xBF\xBD") != std::string_view::npos;
+  const bool saved_as_text = input.text().substr(0, 40).contains("\xEF\xBF\xBD");
   const absl::StatusOr<xplane::Index> index = xplane::ReadIndex(input);
   if (!index.ok() && saved_as_text) {
     return absl::DataLossError(

@@ -117,10 +117,8 @@ std::string Plane::Json(const Stat& stat) const {
   switch (stat.value.number) {
     case Stat::kNone:
       return "null";
-    case Stat::kDouble: {
-      const std::string number = fmt::format("{}", std::bit_cast<double>(bits));
-      return std::isfinite(std::bit_cast<double>(bits)) ? number : JsonString(number);
-    }
+    case Stat::kDouble:
+      return JsonNumber(std::bit_cast<double>(bits));
     case Stat::kUnsigned:
       return std::to_string(bits);
     case Stat::kSigned:

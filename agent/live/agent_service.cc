@@ -27,15 +27,15 @@ class AgentService : public pb::Agent::Service {
     absl::Status status;
     for (pb::RecordRequest request; status.ok() && stream->Read(&request);) {
       // Unlike a probe, a client can be made to wait.
-      while (spool_.bytes() >= spool_.cap_bytes() + spool_.cap_bytes() / 4 &&
-             !context->IsCancelled())
-        std::this_thread::sleep_for(100ms);
+      while (spool_.overfull() && !context->IsCancelled()) std::this_thread::sleep_for(100ms);
+      if (probes_.TakeRefused(events.capture().id())) events.capture().StartAfresh();
       status = events.Add(request);
       if (status.ok()) status = events.Flush(false, spool_);
       pb::RecordResponse response;
       response.set_steps(events.steps());
       if (status.ok()) stream->Write(response);
     }
+    if (probes_.TakeRefused(events.capture().id())) events.capture().StartAfresh();
     status.Update(events.Flush(true, spool_));
     return ToGrpc(status);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <ranges>
 #include <set>
 
 namespace steptrace {
@@ -22,6 +23,8 @@ constexpr int64_t kNoWorkNs = kSecond;
 // A step whose work has not come by then is sent as it is, and again when it has.
 constexpr int64_t kOverdueNs = 5 * kSecond;
 constexpr int64_t kLongestHoldNs = 600 * kSecond;
+// One span starts the loader, and the hooks count up to 16 fetches towards a first step.
+constexpr int kMostFirstInputs = 17;
 constexpr size_t kMostCarried = 512;
 
 Interval TimesOf(const Event& event) { return {event.start_ns, event.end_ns}; }
@@ -37,6 +40,20 @@ bool IsBefore(const HeldEvent& held, int64_t host_ns, int64_t work_ns,
   if (held.event.type != Type::kWork) return held.key_ns < host_ns;
   const auto launch = launches.find(held.event.a);
   return launch != launches.end() ? launch->second < host_ns : held.key_ns < work_ns;
+}
+
+// A first step is found only at its forward pass, and reaches back over the wait for its batches.
+// Returns how far back that could be.
+int64_t EarliestFirstStep(const std::vector<HeldEvent>& events, const Moment& moment) {
+  const bool waits = moment.input_start_ns != 0;
+  int64_t start_ns = waits ? moment.input_start_ns : moment.now_ns;
+  int spans = waits;
+  for (const HeldEvent& held : std::views::reverse(events)) {
+    if (held.event.type != Type::kSpan || ring::KindOf(held.event.name) != Kind::kInput) continue;
+    if (++spans > kMostFirstInputs || held.event.end_ns < start_ns - kSecond) break;
+    start_ns = held.event.start_ns;
+  }
+  return std::clamp(start_ns, moment.now_ns - kLongestHoldNs, moment.now_ns);
 }
 
 }  // namespace
@@ -270,13 +287,15 @@ std::optional<Stretch> Backlog::TakeSteps(const Moment& moment) {
 std::optional<Stretch> Backlog::TakeWindows(const Moment& moment) {
   const bool windowed = sent_.ordinal() == 0;
   const bool all = moment.ended || full();
-  const int64_t hold_ns = windowed && !moment.step_open ? kWindowNs + kSecond : kLongestHoldNs;
-  if (!all && events_.front().key_ns > moment.now_ns - hold_ns) return std::nullopt;
+  const bool stepless = windowed && !moment.step_open;
+  const int64_t now_ns = stepless ? EarliestFirstStep(events_, moment) : moment.now_ns;
+  const int64_t hold_ns = stepless ? kWindowNs + kSecond : kLongestHoldNs;
+  if (!all && events_.front().key_ns > now_ns - hold_ns) return std::nullopt;
   Interval times;
   for (const HeldEvent& held : events_)
     times.Extend({held.key_ns, std::max(held.key_ns + 1, held.event.end_ns)});
   Stretch stretch;
-  int64_t end_ns = std::max(all ? times.end : moment.now_ns - kSecond, sent_.host_ns());
+  int64_t end_ns = std::max(all ? times.end : now_ns - kSecond, sent_.host_ns());
   if (windowed) {
     const int64_t start_ns = std::max({times.start, sent_.host_ns(), sent_.window_end_ns()});
     if (!all) end_ns -= std::max<int64_t>(end_ns - start_ns, 0) % kWindowNs;
@@ -299,7 +318,6 @@ std::optional<Stretch> Backlog::TakeWindows(const Moment& moment) {
       sent_.set_marker_end_ns(end);
       sent_.set_window_end_ns(end);
     }
-    FlagLosses(FindLaunches(), cut);
     if (!places.empty()) {
       cut.steps.back().flaws = sent_.flaws();
       AddFlaw(pb::FLAW_EVENT_DROPPED, moment.dropped - std::min(moment.dropped, sent_.dropped()),
@@ -307,6 +325,7 @@ std::optional<Stretch> Backlog::TakeWindows(const Moment& moment) {
       sent_.set_dropped(moment.dropped);
       sent_.clear_flaws();
     }
+    FlagLosses(FindLaunches(), cut);
   }
   Fill(end_ns, std::max(end_ns, sent_.window_end_ns()), FindLaunches(), stretch);
   if (stretch.events.empty()) return std::nullopt;

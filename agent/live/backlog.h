@@ -27,6 +27,8 @@ struct Moment {
   // When tracing of its GPUs began and stopped, or zero.
   int64_t device_start_ns = 0;
   int64_t device_stop_ns = 0;
+  // Since when it has been waiting for input, or zero.
+  int64_t input_start_ns = 0;
 };
 
 struct HeldEvent {

@@ -1,9 +1,12 @@
 #include "agent/live/gpu_monitor.h"
 
+#include <ranges>
+
 #include <spdlog/spdlog.h>
 
 #include "agent/live/nvml_library.h"
 #include "trace/pause.h"
+#include "trace/status.h"
 
 namespace steptrace {
 
@@ -23,12 +26,11 @@ void GpuMonitor::Run(const std::stop_token& stop) {
   const absl::StatusOr<std::unique_ptr<Nvml>> nvml = Nvml::Open();
   if (!nvml.ok())
     return spdlog::warn("GPUs' memory, clocks and errors are not recorded: {}",
-                        std::string(nvml.status().message()));
+                        Message(nvml.status()));
   do {
-    std::vector<std::string> uuids;
     std::unique_lock lock(mutex_);
     std::erase_if(gpus_, [](const auto& gpu) { return Clock::now() > gpu.second.asked + 30s; });
-    for (const auto& gpu : gpus_) uuids.push_back(gpu.first);
+    const auto uuids = std::ranges::to<std::vector>(std::views::keys(gpus_));
     lock.unlock();
     for (const std::string& uuid : uuids) {
       const GpuSample sample = (*nvml)->Sample(uuid);

@@ -125,15 +125,19 @@ void LiveCapture::Encode(Stretch stretch, bool with_events, CaptureRecords& reco
     if (CountOf(pb::FLAW_NO_DEVICE_DATA, step.flaws()) == 0) continue;
     for (pb::DeviceFigures& device : *step.mutable_devices()) device.clear_work();
   }
-  uint32_t index = progress_.run() + stretch.provisional_place.value_or(0);
-  for (pb::StepRun& run : PackStepRuns(table, cut, std::move(summaries), shapes_->refs(),
-                                       EncodeOptions().steps_per_run)) {
-    run.set_index(index++);
+  const RunPacking packing = {EncodeOptions().steps_per_run,
+                              progress_.run() + stretch.provisional_place.value_or(0),
+                              stretch.provisional_place ? nullptr : &subtotaler_};
+  for (pb::StepRun& run :
+       PackStepRuns(table, cut, std::move(summaries), shapes_->refs(), packing)) {
     run.set_revision(stretch.revision);
+    // Its events may be of any time, and subtotals need the runs to be in order.
+    if (run.steps().empty())
+      run.set_start_ns(std::max(progress_.sent().marker_end_ns(), capture.start_ns()));
     records.runs.push_back(std::move(run));
   }
   if (stretch.provisional_place) return;
-  progress_.set_run(index);
+  progress_.set_run(records.runs.back().index() + 1);
   for (const HeldEvent& held : stretch.events) {
     if (held.event.type == ring::Type::kLost) AddFlaw(FlawOf(held.event), held.event.b, cut.flaws);
   }
@@ -159,6 +163,9 @@ bool LiveCapture::Flush(const Moment& moment, uint64_t position, bool with_event
   CaptureRecords records;
   while (std::optional<Stretch> stretch = backlog_.Take(moment, position))
     Encode(*std::move(stretch), with_events, records);
+  for (pb::StepRun& run : records.runs) {
+    if (moment.ended && run.index() + 1 == progress_.run()) subtotaler_.Close(run);
+  }
   const bool announce = capture.revision() == 0 && capture.rank_source() != pb::RANK_SOURCE_NONE &&
                         moment.now_ns > capture.start_ns() + kAnnounceNs;
   const bool has_losses = moment.ended && !capture.flaws().empty();
@@ -195,6 +202,7 @@ absl::Status LiveCapture::MoveTo(Spool& spool) {
 
 void LiveCapture::StartAfresh() {
   shapes_.reset();
+  subtotaler_ = {};
   details_changed_ = true;
 }
 

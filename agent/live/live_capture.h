@@ -12,6 +12,7 @@
 #include "agent/spool.h"
 #include "steptrace/v1/progress.pb.h"
 #include "trace/capture_encoder.h"
+#include "trace/subtotals.h"
 
 namespace steptrace {
 
@@ -69,6 +70,7 @@ class LiveCapture {
   std::unique_ptr<LiveShapes> shapes_;
   uint32_t one_in_ = 1;
   StepSampler sampler_;
+  Subtotaler subtotaler_;
   pb::CaptureDetails details_;
   bool details_changed_ = true;
   std::vector<pb::Finding> findings_;

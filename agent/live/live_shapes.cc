@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "agent/formats/live_categories.h"
+#include "agent/formats/shapes.h"
 #include "trace/text.h"
 
 namespace steptrace {
@@ -15,14 +16,6 @@ using ring::Event;
 using ring::Kind;
 using ring::kNone;
 using ring::Type;
-
-// Without `json`, each event gives the value.
-void AddField(const char* key, pb::Meaning meaning, pb::Shape& shape, std::string json = "") {
-  pb::Field& field = *shape.add_fields();
-  field.set_key(key);
-  field.set_meaning(meaning);
-  field.set_json(std::move(json));
-}
 
 void SetCategory(const LiveCategory& category, pb::Shape& shape) {
   shape.set_category(std::string(category.name));
@@ -95,13 +88,7 @@ void LiveShapes::DescribeWork(const Event& event, pb::Shape& shape) const {
 
 pb::Shape LiveShapes::Describe(const Event& event) const {
   const Kind kind = ring::KindOf(event.name);
-  pb::Shape shape;
-  shape.set_phase("X");
-  shape.set_name(ValidUtf8(names_(event.name)));
-  shape.set_process(process_);
-  shape.set_thread(std::to_string(event.track));
-  shape.set_has_start(true);
-  shape.set_has_duration(true);
+  pb::Shape shape = SpanShape(ValidUtf8(names_(event.name)), process_, std::to_string(event.track));
   if (event.type == Type::kSpan) {
     SetCategory(kLiveCategories[static_cast<size_t>(kind)], shape);
     if (kind < Kind::kCollective) return shape;
@@ -213,7 +200,7 @@ std::vector<pb::Chunk> LiveShapes::TakeChunks() {
   for (size_t id = refs_.size(); id < table_.shape_count(); ++id)
     added.push_back(&table_.shape(id));
   PackedShapes packed = PackShapes(added);
-  refs_.insert(refs_.end(), packed.refs.begin(), packed.refs.end());
+  refs_.append_range(packed.refs);
   return std::move(packed.chunks);
 }
 

@@ -170,10 +170,18 @@ void ProbeServer::NoteRefusal(const std::string& job, uint64_t capture_id, std::
   const std::lock_guard lock(mutex_);
   if (refusals_.size() >= kMostClients) refusals_.erase(refusals_.begin());
   if (!refusals_.contains(job)) refusals_[job] = std::move(why);
+  std::erase(refused_captures_, capture_id);
+  refused_captures_.push_back(capture_id);
+  if (refused_captures_.size() > kMostClients) refused_captures_.pop_front();
   for (const Client& client : clients_) {
     if (client.process && client.process->capture().id() == capture_id)
       client.process->capture().StartAfresh();
   }
+}
+
+bool ProbeServer::TakeRefused(uint64_t capture_id) {
+  const std::lock_guard lock(mutex_);
+  return std::erase(refused_captures_, capture_id) > 0;
 }
 
 const LiveOptions& ProbeServer::OptionsFor(uid_t user) {

@@ -40,6 +40,8 @@ class ProbeServer {
   void NoteRefusal(const std::string& job, uint64_t capture_id, std::string why);
   // Why the job's data was first refused, if it was since the last call.
   std::string TakeRefusal(const std::string& job);
+  // Whether a batch of this capture was refused since the last call. For those without a ring.
+  bool TakeRefused(uint64_t capture_id);
   bool idle();
   // They last as long as the server.
   const LiveOptions& OptionsFor(uid_t user);
@@ -73,6 +75,7 @@ class ProbeServer {
   // The last heartbeats of the latest ranks to end, which other ranks may be waiting for.
   std::deque<pb::RankHeartbeat> ended_;
   std::map<std::string, std::string> refusals_;
+  std::deque<uint64_t> refused_captures_;
   absl::Status trouble_;
   std::jthread thread_;
 };

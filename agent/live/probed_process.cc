@@ -141,7 +141,10 @@ Moment ProbedProcess::ReadMoment() {
       .ended = disconnected_.has_value(),
       .dropped = std::min(header_.dropped.load(), uint64_t{1} << 48),
       .device_start_ns = header_.device_start_ns,
-      .device_stop_ns = header_.device_stop_ns};
+      .device_stop_ns = header_.device_stop_ns,
+      .input_start_ns = ring::KindOf(header_.phase) == ring::Kind::kInput
+                            ? Within(times, header_.phase_start_ns)
+                            : 0};
 }
 
 std::optional<int64_t> ProbedProcess::CurrentStep(const Moment& moment) {
@@ -216,7 +219,7 @@ absl::Status ProbedProcess::Pump(bool connected, bool flush, GpuMonitor& monitor
   RETURN_IF_ERROR(capture_.MoveTo(spool));
   if (!connected && !disconnected_) disconnected_ = Clock::now();
   const Moment moment = ReadMoment();
-  if (spool.bytes() >= spool.cap_bytes() + spool.cap_bytes() / 4) return absl::OkStatus();
+  if (spool.overfull()) return absl::OkStatus();
   const Interval times = PlausibleLiveTimes();
   const auto add = [&](const ring::Event& event, uint64_t position) {
     gpus_.Note(event);

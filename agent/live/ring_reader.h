@@ -58,7 +58,6 @@ class Reader {
   }
 
   uint64_t position() const { return position_; }
-  uint64_t tail() const { return tail_; }
 
  private:
   bool IsPublished(uint64_t position) const {

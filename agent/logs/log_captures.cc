@@ -18,7 +18,7 @@ constexpr double kLongestNs = 20.0 * 24 * 3600 * kSecond;
 
 LogCaptures::LogCaptures(const std::string& name) : name_(ValidUtf8(name)) {
   // A rotated log is still the same process's.
-  static const RE2 rotation(R"((?:\.\d{1,3}|[-.]\d{4}-?\d\d-?\d\d)?(?:\.gz)?$)");
+  static const RE2 rotation(R"((?:\.\d{1,3}|[-.]\d{4}-?\d\d-?\d\d)?(?:\.gz|\.zst)?$)");
   RE2::Replace(&name_, rotation, "");
 }
 

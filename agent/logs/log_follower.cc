@@ -96,7 +96,8 @@ void LogFollower::Poll(Deliver deliver) {
     for (const fs::path& path : Expand(pattern)) {
       struct stat info = {};
       // A rotated log that was then compressed has been read already.
-      if (path.extension() == ".gz" || stat(path.c_str(), &info) != 0 || !S_ISREG(info.st_mode))
+      if (path.extension() == ".gz" || path.extension() == ".zst" ||
+          stat(path.c_str(), &info) != 0 || !S_ISREG(info.st_mode))
         continue;
       const std::pair identity(info.st_dev, info.st_ino);
       if (!files_.contains(identity)) {

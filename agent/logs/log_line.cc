@@ -14,8 +14,7 @@ constexpr std::string_view kDigits = "0123456789";
 
 // Colour and cursor codes, and the backspaces that Keras rubs out its bar with.
 std::string_view WithoutEscapes(std::string_view raw, std::string& buffer) {
-  if (raw.find('\x1B') == std::string_view::npos && raw.find('\b') == std::string_view::npos)
-    return raw;
+  if (!raw.contains('\x1B') && !raw.contains('\b')) return raw;
   buffer.clear();
   for (size_t at = 0; at < raw.size(); ++at) {
     if (raw[at] == '\x1B' && raw.substr(at + 1).starts_with('[')) {
@@ -51,7 +50,7 @@ LogLine::LogLine(std::string_view raw, std::string& buffer) : text(WithoutEscape
   // The innermost prefix counts: PyTorch's own gives the global rank, and torchrun's the local one.
   while (true) {
     text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-    if (text.empty() || (text[0] != '[' && kDigits.find(text[0]) == std::string_view::npos)) break;
+    if (text.empty() || (text[0] != '[' && !kDigits.contains(text[0]))) break;
     std::optional<uint32_t> found = TakeNumbered("[rank", "]:", text);
     for (const auto* stream : {"]<stdout>:", "]<stderr>:"}) {
       if (!found) found = TakeNumbered("[1,", stream, text);

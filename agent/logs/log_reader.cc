@@ -1,10 +1,9 @@
 #include "agent/logs/log_reader.h"
 
-#include <cctype>
 #include <cmath>
 
+#include "absl/strings/ascii.h"
 #include "absl/time/time.h"
-#include "agent/formats/readers.h"
 #include "trace/status.h"
 #include "trace/text.h"
 
@@ -31,7 +30,7 @@ std::optional<int64_t> Bytes(const LogMatch& match, Group gib, Group mib) {
 
 // "3", "GPU:3", "tpu:0" or "cpu:0".
 std::optional<int32_t> DeviceOfText(std::string_view text) {
-  const int kind = text.empty() ? 0 : std::tolower(text[0]);
+  const int kind = text.empty() ? 0 : absl::ascii_tolower(text[0]);
   if (kind == 'c') return kHost;
   const int64_t index = ParseInteger(text.substr(text.rfind(':') + 1)).value_or(-1);
   if (index < 0 || index >= kSomeGpu) return std::nullopt;
@@ -263,33 +262,6 @@ void LogReader::EndEpoch(const LogLine& line) {
   finding.set_line(line_number_);
   finding.set_epoch_finished(*std::exchange(open_epoch_, std::nullopt));
   captures_.AddFinding(std::move(finding), line);
-}
-
-// A log that was truncated while it was being written starts with a hole of zero bytes.
-bool LooksLikeText(std::string_view head) {
-  head.remove_prefix(std::min(head.find_first_not_of('\0'), head.size()));
-  return head.substr(0, 1024).find('\0') == std::string_view::npos;
-}
-
-absl::Status ReadLog(InputWindow& input, const ReadContext& context, Drafts& drafts) {
-  if (context.options.log_rules == nullptr) {
-    return absl::UnimplementedError("it is not a trace. If it is a log, follow it with --tail");
-  }
-  const bool lists_traces = input.text().find("trace.json") != std::string_view::npos ||
-                            input.text().find(".xplane.pb") != std::string_view::npos;
-  LogReader reader(*context.options.log_rules, context.path.filename().string());
-  for (reader.Feed(input.text()); !input.at_last(); reader.Feed(input.text())) {
-    input.ConsumeTo(input.end());
-    RETURN_IF_ERROR(input.Extend());
-  }
-  reader.Finish();
-  for (CaptureDraft& draft : reader.Take()) drafts.push_back(std::move(draft));
-  if (!drafts.empty()) return absl::OkStatus();
-  return absl::UnimplementedError(
-      lists_traces
-          ? "it is not a trace, but text that only names trace files, as a listing does. Import "
-            "the files themselves"
-          : "it is not a trace, and no line of it matches a log rule. --log-rules adds rules");
 }
 
 }  // namespace steptrace

@@ -68,7 +68,7 @@ RE2::Options PatternOptions() {
 
 std::optional<double> ParseLoggedNumber(std::string_view text) {
   std::string bare;
-  if (text.find(',') != std::string_view::npos) {
+  if (text.contains(',')) {
     std::ranges::remove_copy(text, std::back_inserter(bare), ',');
     text = bare;
   }
@@ -83,7 +83,7 @@ LogRules::LogRules() : set_(PatternOptions(), RE2::UNANCHORED) {}
 
 absl::StatusOr<std::shared_ptr<const LogRules>> LogRules::Make(
     std::span<const std::filesystem::path> files) {
-  const std::shared_ptr<LogRules> rules(new LogRules());
+  std::shared_ptr<LogRules> rules(new LogRules());
   for (const std::filesystem::path& file : files) {
     ASSIGN_OR_RETURN(const std::string text, ReadWholeFile(file));
     RETURN_IF_ERROR(rules->AddRules(text, file.string()));

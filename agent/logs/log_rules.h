@@ -82,7 +82,8 @@ class LogRules {
   static absl::StatusOr<std::shared_ptr<const LogRules>> Make(
       std::span<const std::filesystem::path> files);
 
-  // For each action, in the order of Action, visits every match of the first rule that has one.
+  // For each action, in the order of Action, visits the first rule that matches. A rule of memory
+  // is visited for each of its matches.
   void Match(std::string_view line, absl::FunctionRef<void(const LogMatch&)> visit) const;
 
  private:

@@ -1,5 +1,6 @@
-# The probe also builds alone, for the Python wheel. It needs nothing but a C++ compiler.
-cmake_minimum_required(VERSION 3.25)
+# The probe also builds alone, when pip installs it into a training image. Those have older tools
+# than the rest of steptrace needs, so it keeps to C++20 and CMake 3.25.
+cmake_minimum_required(VERSION 3.25...4.4)
 project(steptrace_probe LANGUAGES CXX)
 
 find_package(Threads REQUIRED)
@@ -11,8 +12,10 @@ if(STEPTRACE_NVIDIA_HEADERS)
                                          cuda/cupti_library.cc cuda/cupti_records.cc)
   target_include_directories(steptrace_probe SYSTEM PRIVATE ${STEPTRACE_NVIDIA_HEADERS})
 endif()
-target_compile_features(steptrace_probe PRIVATE cxx_std_20)
 set_target_properties(steptrace_probe PROPERTIES
+  CXX_STANDARD 20
+  CXX_STANDARD_REQUIRED ON
+  CXX_SCAN_FOR_MODULES OFF
   OUTPUT_NAME steptrace
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_include_directories(steptrace_probe INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})

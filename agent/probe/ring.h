@@ -66,11 +66,11 @@ enum class Kind : uint8_t {
 // A kind in the top byte, and below it a quarter of the place among the names where a 32-bit length
 // and then the text are. Place 0 is a name for which there was no room.
 using Name = uint32_t;
-inline constexpr Name MakeName(Kind kind, uint32_t place) {
+constexpr Name MakeName(Kind kind, uint32_t place) {
   return static_cast<uint32_t>(kind) << 24 | place / 4;
 }
-inline constexpr Kind KindOf(Name name) { return static_cast<Kind>(name >> 24); }
-inline constexpr uint32_t PlaceOf(Name name) { return (name & 0xffffff) * 4; }
+constexpr Kind KindOf(Name name) { return static_cast<Kind>(name >> 24); }
+constexpr uint32_t PlaceOf(Name name) { return (name & 0xffffff) * 4; }
 
 // What each type of event has in its other fields:
 //
@@ -82,10 +82,11 @@ inline constexpr uint32_t PlaceOf(Name name) { return (name & 0xffffff) * 4; }
 //   kMemory        thread             allocated    reserved
 //   kCall    yes   thread             correlation
 //   kWork    yes   stream  registers  correlation  grid      block       or bytes in b
-//   kSynced                           says that all calls and work from before it have been written
-//   kLost                             correlation  count                 of records from those
-//   times kGpuSample             total MiB  used         SM's MHz  throttling  which only an agent
-//   adds
+//   kLost                             correlation  count                 of records
+//   kGpuSample             total MiB  used         SM's MHz  throttling
+//
+// kSynced says that all calls and work from before it have been written. kLost is for records from
+// between its times. Only an agent adds a kGpuSample.
 enum class Type : uint8_t {
   kSpan = 1,
   kStep,

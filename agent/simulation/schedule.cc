@@ -12,15 +12,12 @@ constexpr int64_t kRestartNs = 60 * kSecond;
 // A restart goes back to a checkpoint this many steps before.
 constexpr uint32_t kLostSteps = 10;
 
-int64_t Scaled(int64_t ns, double factor) {
-  return static_cast<int64_t>(static_cast<double>(ns) * factor);
-}
-
 }  // namespace
 
 Schedule::Schedule(SimulationOptions options) : options_(std::move(options)) {
   // Most kernels are short, and a few take most of the time.
   std::vector<double> ends;
+  ends.reserve(options_.kernels);
   for (uint32_t at = 0; at < options_.kernels; ++at)
     ends.push_back((at > 0 ? ends.back() : 0) + 1 + 35 * std::pow(Chance(at, 0, 0), 3));
   const uint32_t each_bucket = std::max(options_.kernels * 2 / 25, 2U);

@@ -92,4 +92,8 @@ class Schedule {
   std::vector<Step> steps_;
 };
 
+inline int64_t Scaled(int64_t ns, double factor) {
+  return static_cast<int64_t>(static_cast<double>(ns) * factor);
+}
+
 }  // namespace steptrace

@@ -1,4 +1,5 @@
 #include "agent/simulation/simulator.h"
+#include "agent/formats/shapes.h"
 
 #include <fmt/core.h>
 
@@ -20,10 +21,6 @@ constexpr auto kOperators = std::to_array<std::string_view>(
 
 // The engine's output is the same everywhere, which that of the standard distributions is not.
 double Uniform(std::mt19937_64& random) { return static_cast<double>(random() >> 11) * 0x1p-53; }
-
-int64_t Scaled(int64_t ns, double factor) {
-  return static_cast<int64_t>(static_cast<double>(ns) * factor);
-}
 
 std::string HostOf(uint32_t rank) { return fmt::format("simulated-{}", rank / kGpusPerHost); }
 
@@ -122,23 +119,9 @@ class Simulator::RankWriter {
   }
 
  private:
-  static void AddField(const std::string& key, pb::Meaning meaning, pb::Shape& shape,
-                       const std::string& json = "") {
-    pb::Field& field = *shape.add_fields();
-    field.set_key(key);
-    field.set_meaning(meaning);
-    field.set_json(json);
-  }
-
   pb::Shape OnHost(const std::string& category, const std::string& name, pb::Role role) const {
-    pb::Shape shape;
-    shape.set_phase("X");
+    pb::Shape shape = SpanShape(name, process(), process());
     shape.set_category(category);
-    shape.set_name(name);
-    shape.set_process(process());
-    shape.set_thread(process());
-    shape.set_has_start(true);
-    shape.set_has_duration(true);
     shape.set_role(role);
     return shape;
   }

@@ -10,6 +10,7 @@
 #include "cli/units.h"
 #include "storage/backup.h"
 #include "trace/status.h"
+#include "trace/text.h"
 
 namespace steptrace {
 namespace {
@@ -24,6 +25,11 @@ class BackupCommand : public Command {
   }
 
   absl::Status Run() override {
+    if (target_.data.empty() && SplitList(target_.collector).size() > 1) {
+      return absl::InvalidArgumentError(
+          "a backup is of one collector's store. Name one with --collector, and do so for each "
+          "shard");
+    }
     if (path_ == "-" && isatty(STDOUT_FILENO) != 0)
       return absl::InvalidArgumentError("a backup is not text, so send it to a file or a pipe");
     if (std::error_code ignored; std::filesystem::is_regular_file(path_, ignored)) {

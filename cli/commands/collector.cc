@@ -2,12 +2,15 @@
 
 #include <spdlog/spdlog.h>
 
+#include "absl/cleanup/cleanup.h"
 #include "cli/address.h"
+#include "cli/cluster_flags.h"
 #include "cli/commands/commands.h"
 #include "cli/daemon.h"
 #include "cli/rpc_server.h"
 #include "cli/units.h"
 #include "cli/web/pages.h"
+#include "cluster/node.h"
 #include "collector/http_server.h"
 #include "query/query_service.h"
 #include "trace/status.h"
@@ -38,7 +41,7 @@ absl::StatusOr<std::string> ParseWebAddress(const std::string& text) {
 class CollectorCommand : public Command {
  public:
   Flags Declare() override {
-    return {
+    Flags flags = {
         {"--data", "DIR", "The store's folder, which is made if need be.", Into(data_),
          Flag::kRequired},
         {"--listen", "ADDRESS", "For agents and queries, 127.0.0.1:7710 by default.",
@@ -79,6 +82,8 @@ class CollectorCommand : public Command {
         {"--max-series", "N", "Leave further ranks out of /metrics, 1000000 by default.",
          Into(options_.rolling->max_series, ParsePositive)},
     };
+    cluster_flags_.AddTo(flags);
+    return flags;
   }
 
   absl::Status Run() override {
@@ -87,6 +92,7 @@ class CollectorCommand : public Command {
     ASSIGN_OR_RETURN(gate_, Gate::Make({access_, !tls_.authorities.empty()}));
     if (options_.retention.events_ns > options_.retention.steps_ns.value_or(kTimeLimit))
       return absl::InvalidArgumentError("events cannot be kept for longer than their steps");
+    ASSIGN_OR_RETURN(cluster_, cluster_flags_.Options(tls_, !access_.empty()));
     for (const Address& address : {listen_, http_})
       RETURN_IF_ERROR(CheckCanListen(
           address, "perhaps by another collector. Stop that, or choose another port"));
@@ -123,22 +129,47 @@ class CollectorCommand : public Command {
 
   absl::Status Serve() {
     ASSIGN_OR_RETURN(const auto store, Store::Open(data_, store_));
+    std::unique_ptr<Node> node;
+    if (cluster_) {
+      cluster_->limits = options_.limits;
+      ASSIGN_OR_RETURN(node, Node::Open(*store, *gate_, *cluster_));
+      options_.log = &node->log();
+    }
     ASSIGN_OR_RETURN(const auto collector, Collector::Start(*store, *gate_, options_));
-    const std::shared_ptr<grpc::Service> queries = MakeQueryService(*store, *gate_);
+    const Shards alone(*store);
+    const Shards& shards = node ? node->shards() : alone;
+    const std::shared_ptr<grpc::Service> queries = MakeQueryService(shards, *gate_);
     std::vector<grpc::Service*> services = collector->services();
     services.push_back(queries.get());
+    if (node) services.push_back(node->service());
     ASSIGN_OR_RETURN(const auto rpc,
                      RpcServer::Start(services, {listen_, true, tls_, gate_.get()}));
-    HttpServer::Options web = {.pages = WebPages(*store, {options_.rolling->window_ns, perfetto_}),
+    const absl::Cleanup leave = [&] {
+      if (node) node->End();
+    };
+    HttpServer::Options web = {.pages = WebPages(shards, {options_.rolling->window_ns, perfetto_}),
                                .tls = tls_};
-    web.pages["/metrics"] = {[&](const HttpServer::Request& request) {
-                               return collector->MetricsPage(request.reader.jobs);
-                             },
-                             Role::kScrape};
+    web.pages["/metrics"] = {
+        [&](const HttpServer::Request& request) {
+          const Reader reader = {request.reader.jobs};
+          return Expose(node ? node->Measure(*collector, reader) : collector->Measure(reader));
+        },
+        Role::kScrape};
     web.pages["/healthz"] = {[](const auto&) { return "ok\n"; }, std::nullopt};
     ASSIGN_OR_RETURN(const auto http, HttpServer::Start(http_.host, http_.port, *gate_, web));
     gate_->set_port(listen_.port = rpc->port());
     http_.port = http->port();
+    if (node) node->Begin(*collector, listen_.ToString());
+    TellSettings(*store);
+    WaitForStopSignal();
+    return absl::OkStatus();
+  }
+
+  void TellSettings(const Store& store) const {
+    if (cluster_) {
+      spdlog::info("shard {} of {}, on the topic {} at {}", cluster_->shard, cluster_->shards,
+                   cluster_->kafka.topic, cluster_->kafka.brokers);
+    }
     if ((!listen_.loopback || !http_.loopback) && !gate_->checks_credentials())
       spdlog::warn("anyone who can reach this host can use this collector");
     for (const auto& [what, ns] : {std::pair{"events", options_.retention.events_ns},
@@ -147,10 +178,8 @@ class CollectorCommand : public Command {
     }
     if (store_.max_bytes) spdlog::info("the store is kept below {}", HumanBytes(*store_.max_bytes));
     spdlog::info("storing in {}, listening on {}, metrics at http{}://{}/metrics",
-                 store->folder().string(), listen_.ToString(), tls_.certificate.empty() ? "" : "s",
+                 store.folder().string(), listen_.ToString(), tls_.certificate.empty() ? "" : "s",
                  http_.ToString());
-    WaitForStopSignal();
-    return absl::OkStatus();
   }
 
   std::string data_;
@@ -163,6 +192,8 @@ class CollectorCommand : public Command {
   std::unique_ptr<Gate> gate_;
   CollectorOptions options_ = {RollingOptions()};
   StoreOptions store_;
+  ClusterFlags cluster_flags_;
+  std::optional<ClusterOptions> cluster_;
 };
 
 }  // namespace

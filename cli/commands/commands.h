@@ -1,4 +1,4 @@
-// One file defines each of these.
+// The commands. One file defines each.
 #pragma once
 
 #include <memory>
@@ -6,6 +6,9 @@
 #include "cli/flags.h"
 
 namespace steptrace {
+
+// Adds them all, in the order of the help. The list must not move afterwards.
+void ListCommands(std::vector<CommandEntry>& commands);
 
 std::unique_ptr<Command> MakeAgentCommand();
 std::unique_ptr<Command> MakeBackupCommand();

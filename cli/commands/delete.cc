@@ -33,14 +33,22 @@ class DeleteCommand : public Command {
     if (!yes_) RETURN_IF_ERROR(Confirm());
 
     ASSIGN_OR_RETURN(const auto connection, Connection::Open(target_, Connection::kIngest));
-    grpc::ClientContext context;
     pb::DeleteRequest request;
     request.set_job(job_);
     pb::DeleteResponse response;
-    RETURN_IF_ERROR(connection->Explain(
-        FromGrpc(pb::Admin::NewStub(connection->channel())->Delete(&context, request, &response))));
-    PrintParagraph(fmt::format("Deleted {}. The store is {} smaller.", job_,
-                               HumanBytes(response.freed_bytes())));
+    bool asked = false;
+    RETURN_IF_ERROR(connection->Try([&](const std::shared_ptr<grpc::Channel>& channel) {
+      grpc::ClientContext context;
+      const absl::Status status =
+          FromGrpc(pb::Admin::NewStub(channel)->Delete(&context, request, &response));
+      // The last collector may have done it before it failed.
+      return std::exchange(asked, true) && absl::IsNotFound(status) ? absl::OkStatus() : status;
+    }));
+    PrintParagraph(fmt::format(
+        "Deleted {}. {}", job_,
+        response.has_freed_bytes()
+            ? fmt::format("The store is {} smaller.", HumanBytes(response.freed_bytes()))
+            : "Each replica frees its space as it reads that in the log."));
     if (!response.warning().empty())
       Tell("warning", "its space is not yet free: " + response.warning());
     return absl::OkStatus();

@@ -42,7 +42,7 @@ void PrintSummary(std::span<const ImportResult> results, const std::string& targ
     std::string line = job + ":";
     if (tally.stored > 0) {
       line += fmt::format(" stored {} with {}", Counted(tally.stored, "file"),
-                          Counted(tally.steps, "step"));
+                          Counted(tally.steps, "step record"));
       if (tally.events > 0) line += " and " + Counted(tally.events, "event");
       if (tally.findings > 0) line += " and " + Counted(tally.findings, "other fact");
       line += '.';

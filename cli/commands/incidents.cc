@@ -23,7 +23,7 @@ void PrintIncidents(const pb::IncidentsResponse& response, const ReportStyle& st
                {"DEVICE", Column::kText, 1},
                {"TIMES"},
                {"WHERE", Column::kLongText, 2},
-               {"MESSAGE", Column::kLongText}});
+               {"MESSAGE", Column::kParagraph}});
   for (int at = 0; at < shown; ++at) {
     const pb::IncidentRow& row = response.incidents(at);
     table.AddRow({row.incident().kind(), row.has_step() ? std::to_string(row.step()) : "",

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "cli/commands/commands.h"
 #include "cli/report_output.h"
@@ -9,13 +10,27 @@
 namespace steptrace {
 namespace {
 
+Record InputRecord(const pb::InputResponse& input) {
+  Record record;
+  record.Add("verdict", input.verdict())
+      .Add("share", input.share(), input.has_share())
+      .Add("steps", input.steps());
+  for (const auto& [key, ns] : {std::pair{"mean_period_ns", input.period_ns()},
+                                {"mean_input_wait_ns", input.wait_ns()},
+                                {"mean_input_copy_ns", input.copy_ns()}}) {
+    record.Add(key, std::llround(Share(ns, input.steps()).value_or(0)), input.steps() > 0);
+  }
+  record.Add("partial", input.partial());
+  return record;
+}
+
 void PrintInput(const pb::InputResponse& input, const ReportStyle& style) {
   const int shown = style.Shown(input.stages_size());
   if (style.format != Format::kTable) {
     return PrintRecord(style.format,
                        InputRecord(input)
                            .Add("simulated", input.simulated())
-                           .Add("stages", RecordsOf(input.stages(), shown, OpRecord)));
+                           .Add("stages", RecordsOf(input.stages(), OpRecord, shown)));
   }
   if (!input.has_share()) {
     Print(

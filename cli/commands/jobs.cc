@@ -54,7 +54,7 @@ std::string Notes(const pb::JobRow& job) {
 
 void PrintTable(const pb::JobsResponse& response) {
   using Column = Table::Column;
-  Table table({{"JOB", Column::kLongText},
+  Table table({{"JOB", Column::kText},
                {"RANKS"},
                {"STEPS"},
                {"MEAN TIME"},

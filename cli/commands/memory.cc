@@ -58,12 +58,11 @@ void PrintMemory(const pb::MemoryResponse& memory, const ReportStyle& style) {
   if (style.format == Format::kCsv)
     return PrintRecords(style.format, memory.devices(), DeviceMemoryRecord);
   if (style.format == Format::kJson) {
-    return PrintRecord(
-        style.format,
-        Record()
-            .Add("devices", RecordsOf(memory.devices(), memory.devices_size(), DeviceMemoryRecord))
-            .Add("steps", RecordsOf(memory.steps(), memory.steps_size(), StepRecord))
-            .Add("simulated", memory.simulated()));
+    return PrintRecord(style.format,
+                       Record()
+                           .Add("devices", RecordsOf(memory.devices(), DeviceMemoryRecord))
+                           .Add("steps", RecordsOf(memory.steps(), StepRecord))
+                           .Add("simulated", memory.simulated()));
   }
   if (memory.devices().empty()) {
     return Tell(

@@ -1,6 +1,7 @@
 #include <spawn.h>
 #include <unistd.h>
 
+#include <fcntl.h>
 #include <array>
 #include <csignal>
 #include <random>
@@ -22,7 +23,11 @@ void StartBrowser(std::string url) {
   if (program.empty()) program = "xdg-open";
   const auto arguments = std::to_array<char*>({program.data(), url.data(), nullptr});
   // With no browser, the printed link serves.
-  posix_spawnp(nullptr, program.c_str(), nullptr, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_t quiet;
+  posix_spawn_file_actions_init(&quiet);
+  posix_spawn_file_actions_addopen(&quiet, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  posix_spawnp(nullptr, program.c_str(), &quiet, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&quiet);
 }
 
 class OpenCommand : public Command {

@@ -9,9 +9,11 @@
 #include "cli/run/own_agent.h"
 #include "cli/run/summary.h"
 #include "cli/shared_flags.h"
+#include "cli/state_home.h"
 #include "cli/terminal.h"
 #include "cli/units.h"
 #include "storage/store.h"
+#include "trace/folder.h"
 #include "trace/status.h"
 
 namespace steptrace {
@@ -49,7 +51,7 @@ class RunCommand : public Command {
          [this](const std::string& tag) {
            tags_.push_back(tag);
            const size_t equals = tag.find('=');
-           return equals != 0 && equals != std::string::npos && tag.find('\n') == std::string::npos
+           return equals != 0 && equals != std::string::npos && !tag.contains('\n')
                       ? absl::OkStatus()
                       : Error(Code::kInvalidArgument, "\"{}\" is not one line of KEY=VALUE", tag);
          },
@@ -118,7 +120,11 @@ class RunCommand : public Command {
   bool UseNodeAgent(const std::string& collector = "") {
     for (const std::string& socket : ring::AgentSockets()) {
       const absl::StatusOr<pb::DescribeResponse> agent = DescribeAgent(socket);
-      if (!agent.ok() || (!collector.empty() && agent->collector() != collector)) continue;
+      if (!agent.ok()) continue;
+      const std::vector<std::string> named = SplitList(collector);
+      if (!collector.empty() &&
+          std::ranges::find_first_of(named, SplitList(agent->collector())) == named.end())
+        continue;
       if (target_.collector.empty()) target_.collector = agent->collector();
       socket_ = fs::absolute(socket);
       return true;

@@ -2,13 +2,13 @@
 
 #include <atomic>
 
-#include "agent/importer.h"
 #include "agent/simulation/simulator.h"
 #include "cli/commands/commands.h"
 #include "cli/progress_bar.h"
 #include "cli/shared_flags.h"
 #include "cli/terminal.h"
 #include "cli/units.h"
+#include "trace/parallel.h"
 #include "trace/status.h"
 
 namespace steptrace {
@@ -65,7 +65,7 @@ class SimulateCommand : public Command {
     const Simulator simulator(options_);
     RETURN_IF_ERROR(connection->Explain(Send(simulator, *connection->MakeUplink())));
     if (const std::optional<pb::Heartbeat> heartbeat = simulator.LastHeartbeat()) {
-      Uplink last(connection->channel(),
+      Uplink last(connection->channels(),
                   {.patience = std::chrono::seconds(30), .heartbeat = [&] { return *heartbeat; }});
       RETURN_IF_ERROR(connection->Explain(last.Drain()));
     }

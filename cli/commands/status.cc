@@ -1,6 +1,7 @@
 #include "trace/status.h"
 
 #include "cli/commands/commands.h"
+#include "cli/members_output.h"
 #include "cli/query_client.h"
 #include "cli/report_output.h"
 #include "cli/shared_flags.h"
@@ -28,7 +29,7 @@ Record StatusRecord(const pb::StatusResponse& status) {
         .Add("files_read", agent.files_read())
         .Add("spool_bytes", agent.spool_bytes())
         .Add("spool_cap_bytes", agent.spool_cap_bytes())
-        .Add("ranks", RecordsOf(agent.ranks(), agent.ranks_size(), HeartbeatRecord));
+        .Add("ranks", RecordsOf(agent.ranks(), HeartbeatRecord));
   }
   Record record;
   record.Add("data", status.data())
@@ -42,6 +43,8 @@ Record StatusRecord(const pb::StatusResponse& status) {
       .Add("events", status.events())
       .Append(counters)
       .Add("agents", agents);
+  if (!status.members().empty())
+    record.Add("collectors", RecordsOf(status.members(), MemberRecord));
   return record;
 }
 
@@ -53,6 +56,8 @@ void PrintTables(const pb::StatusResponse& status) {
                     Counted(status.events(), "event")));
   if (!status.refusal().empty())
     Print(Styled(Style::kRed, "Refusing new data: " + Printable(status.refusal())) + '\n');
+
+  if (!status.members().empty()) PrintMembers(status.members());
 
   if (!status.agents().empty()) {
     Table agents({{"AGENT", Column::kLongText},
@@ -68,7 +73,9 @@ void PrintTables(const pb::StatusResponse& status) {
     agents.Print();
   }
 
-  if (status.flaws().empty()) return Print("\nNothing was repaired or lost.\n");
+  // In a cluster, more can be lost than these count.
+  if (status.flaws().empty())
+    return Print(status.members().empty() ? "\nNothing was repaired or lost.\n" : "");
   Table flaws({{"COUNTER", Column::kText}, {"COUNT"}, {"MEANS", Column::kLongText}});
   for (const pb::FlawCount& flaw : status.flaws()) {
     const FlawInfo& info = Describe(flaw.flaw());

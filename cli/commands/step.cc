@@ -48,9 +48,9 @@ class StepCommand : public Command {
       table ? rows.push_back(std::move(row)) : printer.Print(row);
     }));
     if (!found) {
-      return Error(Code::kNotFound,
-                   "{} has no step {}{}. `steptrace steps {}` lists those that it has", job_,
-                   number_, flags_.filter.ByteSizeLong() > 0 ? " that matches" : "", job_);
+      return Error(
+          Code::kNotFound, "{} has no step {}{}. `steptrace steps {}` lists those that it has",
+          job_, number_, flags_.filter.ByteSizeLong() > 0 ? " that matches" : "", ShellWord(job_));
     }
     table ? PrintTable(rows) : printer.Finish();
     return absl::OkStatus();

@@ -47,11 +47,11 @@ Record TransferRecord(const Response::Transfer& transfer) {
 void PrintHeat(const Response& response) {
   static constexpr std::array kShades = {"·", "░", "▒", "▓", "█"};
   const bool folded = response.heat_size() < response.ranks_size();
-  const size_t room = std::max<size_t>(TerminalWidth().value_or(120), 50) - 32;
+  const size_t room = std::max<size_t>(TerminalWidth().value_or(120), 50) - 36;
   Table table(
       {{"RANK"},
-       {"WAIT"},
-       {"LATE"},
+       {"EXTRA WAIT"},
+       {"MEAN LATE"},
        {fmt::format("STEPS {}-{}", response.first_step(), response.last_step()), Column::kBar}});
   for (int at = 0; at < response.heat_size(); ++at) {
     const Response::HeatRow& row = response.heat(at);
@@ -69,8 +69,10 @@ void PrintHeat(const Response& response) {
                   folded ? "" : Percent(response.ranks(at).lateness()), shades});
   }
   Print("\n" + table.Render(TerminalWidth()));
-  PrintParagraph(fmt::format("Late by ░ 5%  ▒ 10%  ▓ 20%  █ 40% of a step{}.",
-                             folded ? ", for the latest rank of each row" : ""));
+  PrintParagraph(fmt::format("Late by ░ 5%  ▒ 10%  ▓ 20%  █ 40% of a step{}",
+                             folded ? ", for the latest rank of each row."
+                                    : ". The wait is beyond that of the rank that waits least, and "
+                                      "both are means over all these steps."));
   if (response.sampled())
     PrintParagraph(fmt::format("A sample of {} was examined. A narrower --steps examines all.",
                                Counted(response.steps(), "step")));
@@ -123,8 +125,7 @@ void PrintStragglers(const Response& response, const ReportStyle& style) {
               Record()
                   .Add("verdict", response.verdict())
                   .Add("summary", response.summary())
-                  .Add("stragglers", RecordsOf(response.stragglers(), response.stragglers_size(),
-                                               StragglerRecord))
+                  .Add("stragglers", RecordsOf(response.stragglers(), StragglerRecord))
                   .Add(response.on_gpus() ? "lost_gpu_hours" : "lost_rank_hours",
                        response.lost_hours(), !response.stragglers().empty())
                   .Add("slow_stage", response.slow_stage(), response.has_slow_stage())
@@ -132,9 +133,8 @@ void PrintStragglers(const Response& response, const ReportStyle& style) {
                   .Add("rotates", response.rotates())
                   .Add("steps", response.steps())
                   .Add("sampled", response.sampled())
-                  .Add("ranks", RecordsOf(response.ranks(), response.ranks_size(), RankRecord))
-                  .Add("collectives",
-                       RecordsOf(response.transfers(), response.transfers_size(), TransferRecord))
+                  .Add("ranks", RecordsOf(response.ranks(), RankRecord))
+                  .Add("collectives", RecordsOf(response.transfers(), TransferRecord))
                   .Add("simulated", response.simulated()));
 }
 

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "cli/commands/commands.h"
 #include "cli/report_output.h"
@@ -17,17 +18,14 @@ using Column = Table::Column;
 using Rank = pb::JobHealth::Rank;
 
 Record JobRecord(const pb::JobHealth& job) {
-  std::string culprits;
-  for (const uint32_t rank : job.culprits())
-    culprits += fmt::format("{}{}", culprits.empty() ? "" : ", ", rank);
   return Record()
       .Add("job", job.job())
       .Add("state", job.state())
       .Add("summary", job.summary())
       .Add("step", job.step(), job.has_step())
       .Add("period_ns", job.period_ns(), job.has_period_ns())
-      .AddJson("culprits", '[' + culprits + ']')
-      .Add("ranks", RecordsOf(job.ranks(), job.ranks_size(), [](const Rank& rank) {
+      .AddJson("culprits", '[' + absl::StrJoin(job.culprits(), ", ") + ']')
+      .Add("ranks", RecordsOf(job.ranks(), [](const Rank& rank) {
              return Record()
                  .Add("state", rank.state())
                  .Add("host", rank.host())
@@ -90,6 +88,7 @@ class TopCommand : public Command {
       if (live) Print("\x1B[H\x1B[2J");
       format_ == Format::kTable ? PrintTables(response)
                                 : PrintRecords(format_, response.jobs(), JobRecord);
+      if (live) Print("\n" + Styled(Style::kDim, "Updated every 2 s. Ctrl-C quits.") + '\n');
       if (!live || std::fflush(stdout) != 0) return absl::OkStatus();
     }
   }

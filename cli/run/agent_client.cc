@@ -45,20 +45,23 @@ absl::StatusOr<pb::DrainResponse> DrainAgent(const std::filesystem::path& socket
 
 absl::StatusOr<JobScope> TryCollector(const Target& target) {
   ASSIGN_OR_RETURN(const auto connection, Connection::Open(target, Connection::kIngest));
-  grpc::ClientContext context;
-  context.set_deadline(DeadlineIn(1s));
-  const auto stub = pb::Ingest::NewStub(connection->channel());
-  const auto stream = stub->Upload(&context);
-  pb::UploadResponse response;
-  stream->Write({});
-  const bool answered = stream->Read(&response);
-  if (answered) context.TryCancel();
-  const absl::Status status = FromGrpc(stream->Finish());
-  if (!answered && !absl::IsResourceExhausted(status)) return connection->Explain(status);
   JobScope jobs;
-  for (const auto& [key, value] : context.GetServerInitialMetadata()) {
-    if (key == "steptrace-job-prefix-bin") jobs.prefixes.emplace_back(value.data(), value.size());
-  }
+  RETURN_IF_ERROR(connection->Try([&](const std::shared_ptr<grpc::Channel>& channel) {
+    grpc::ClientContext context;
+    context.set_deadline(DeadlineIn(1s));
+    const auto stub = pb::Ingest::NewStub(channel);
+    const auto stream = stub->Upload(&context);
+    pb::UploadResponse response;
+    stream->Write({});
+    const bool answered = stream->Read(&response);
+    if (answered) context.TryCancel();
+    absl::Status status = FromGrpc(stream->Finish());
+    if (!answered && !absl::IsResourceExhausted(status)) return status;
+    for (const auto& [key, value] : context.GetServerInitialMetadata()) {
+      if (key == "steptrace-job-prefix-bin") jobs.prefixes.emplace_back(value.data(), value.size());
+    }
+    return absl::OkStatus();
+  }));
   return jobs;
 }
 

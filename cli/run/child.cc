@@ -69,7 +69,10 @@ absl::StatusOr<pid_t> Children::Start(const std::vector<std::string>& words,
   posix_spawnattr_destroy(&attributes);
   if (error == 0) return child;
   errno = error;
-  return SystemError("cannot run " + words[0]);
+  absl::Status status = SystemError("cannot run " + words[0]);
+  if (!words[0].ends_with(".py")) return status;
+  return Error(status.code(), "{}. Give the whole command, as in `steptrace run -- python {}`",
+               Message(status), words[0]);
 }
 
 int Children::Follow(pid_t child, const std::function<void()>& tend) const {

@@ -30,7 +30,7 @@ class Children {
   // `tend` about once a second.
   int Follow(pid_t child, const std::function<void()>& tend) const;
 
-  // From now on, a signal or the passing of that time ends this process as EndLike does.
+  // From now on, SIGINT or the passing of that time ends this process as EndLike does.
   static void GiveUpAfter(unsigned seconds, int wait_status);
   // Exits with the same code, or dies of the same signal.
   [[noreturn]] static void EndLike(int wait_status);

@@ -8,6 +8,7 @@
 #include "agent/live/agent_service.h"
 #include "cli/node_agent.h"
 #include "cli/run/agent_client.h"
+#include "trace/folder.h"
 #include "trace/status.h"
 
 namespace steptrace {
@@ -27,16 +28,6 @@ bool Await(Clock::duration patience, const std::function<bool()>& done) {
 }
 
 }  // namespace
-
-absl::StatusOr<fs::path> StateHome() {
-  for (const auto& [name, rest] :
-       {std::pair{"XDG_STATE_HOME", "steptrace"}, {"HOME", ".local/state/steptrace"}}) {
-    const fs::path folder = fs::path(ProcessEnvironment(name)) / rest;
-    if (folder.is_absolute() && MakePrivateFolder(folder).ok() && access(folder.c_str(), W_OK) == 0)
-      return folder;
-  }
-  return UserFolder();
-}
 
 absl::StatusOr<std::unique_ptr<OwnAgent>> OwnAgent::Start(const Children& children,
                                                           const Target& target,

@@ -12,9 +12,6 @@
 
 namespace steptrace {
 
-// $XDG_STATE_HOME/steptrace or ~/.local/state/steptrace, or failing those, under /tmp.
-absl::StatusOr<std::filesystem::path> StateHome();
-
 class OwnAgent {
  public:
   // Its state is in the first folder under `home` that no other run has, among those for this host,

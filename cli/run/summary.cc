@@ -26,8 +26,8 @@ void TellSummary(const Target& target, const std::string& job, const std::string
   }
   std::string line = fmt::format("{}: {}, ", job, Counted(overview.ranks(), "rank"));
   if (overview.has_step_time()) {
-    line += fmt::format("{} of {}", Counted(overview.steps(), "step"),
-                        HumanDuration(overview.step_time().median_ns()));
+    line += fmt::format("{} of {} on average", Counted(overview.steps(), "step"),
+                        HumanDuration(overview.step_time().mean_ns()));
     if (overview.has_breakdown())
       line += fmt::format(", {} compute", Percent(overview.breakdown().compute()));
     if (overview.input().has_share())
@@ -50,9 +50,8 @@ void TellSummary(const Target& target, const std::string& job, const std::string
                          : fmt::format("The first of {} incidents", overview.incidents_size()),
                      first.has_rank() ? fmt::format(", in rank {}", first.rank()) : "",
                      first.incident().message()));
-  } else if (overview.has_step_time()) {
-    Tell("steptrace", overview.verdict());
   }
+  if (overview.has_step_time()) Tell("steptrace", overview.verdict());
   Tell("steptrace", "Next: " + NextCommand(job, target.Flag()));
 }
 

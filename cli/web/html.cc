@@ -27,9 +27,8 @@ Html Html::Element(std::string_view tag, const Pairs& attributes,
   return element;
 }
 
-Html Tag(std::string_view tag, std::initializer_list<Html> content, std::string style) {
-  return Html::Element(
-      tag, style.empty() ? Html::Pairs() : Html::Pairs{{"class", std::move(style)}}, content);
+Html Tag(std::string_view tag, std::initializer_list<Html> content, const std::string& style) {
+  return Html::Element(tag, style.empty() ? Html::Pairs() : Html::Pairs{{"class", style}}, content);
 }
 
 std::string Url(std::string_view path, const Html::Pairs& query) {

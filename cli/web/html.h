@@ -35,7 +35,7 @@ class Html {
 };
 
 // An element with no attribute but perhaps a class.
-Html Tag(std::string_view tag, std::initializer_list<Html> content, std::string style = "");
+Html Tag(std::string_view tag, std::initializer_list<Html> content, const std::string& style = "");
 
 // "path?key=value&...", percent-encoded.
 std::string Url(std::string_view path, const Html::Pairs& query);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
 #include "cli/units.h"
 #include "cli/web/html.h"
@@ -10,6 +9,7 @@
 #include "query/rank_steps.h"
 #include "trace/flaws.h"
 #include "trace/status.h"
+#include "trace/text.h"
 
 namespace steptrace {
 namespace {
@@ -36,7 +36,7 @@ std::string Utc(const char* format, int64_t ns) {
 absl::StatusOr<Rows> RowsOf(const Snapshot& store, const pb::StepsRequest& request) {
   Rows rows;
   RETURN_IF_ERROR(AnswerSteps(store, request, [&](const pb::StepsResponse& page) {
-    rows.insert(rows.end(), page.rows().begin(), page.rows().end());
+    rows.append_range(page.rows());
     return absl::OkStatus();
   }));
   return rows;
@@ -192,7 +192,7 @@ absl::StatusOr<Html> Explanation(const Snapshot& store, const Moment& moment, pb
   ASSIGN_OR_RETURN(const Html kernels, KernelsTable(store, moment.job, row));
   section += kernels;
   section += Tag("h2", {"To go further"});
-  const std::string word = "'" + absl::StrReplaceAll(moment.job, {{"'", R"('\'')"}}) + "'";
+  const std::string word = ShellWord(moment.job);
   for (const std::string& command :
        {fmt::format("step {} {}", word, row.step().number()), "stragglers " + word, "why " + word})
     section += Tag("pre", {"steptrace " + command});

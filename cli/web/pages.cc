@@ -96,12 +96,22 @@ absl::StatusOr<std::string> Timeline(const Snapshot& store, const Request& reque
 
 }  // namespace
 
-std::map<std::string, HttpServer::Page> WebPages(const Store& store, const WebOptions& options) {
-  const auto reading = [&store](auto make, std::string type) {
-    return HttpServer::Page{[&store, make](const Request& request) {
-                              return make(store.Read(&request.reader), request);
-                            },
-                            Role::kRead, std::move(type), true};
+std::map<std::string, HttpServer::Page> WebPages(const Shards& shards, const WebOptions& options) {
+  const auto reading = [&shards](auto make, const std::string& type) {
+    const auto text = [&shards, make, type](const Request& request) -> absl::StatusOr<std::string> {
+      Inquiry inquiry = {request.reader};
+      std::string page;
+      RETURN_IF_ERROR(
+          shards.ReadHere(inquiry, Text(request, "job").value_or(""), [&](const Snapshot& store) {
+            ASSIGN_OR_RETURN(page, make(store, request));
+            return absl::OkStatus();
+          }));
+      if (inquiry.caveats.lacking.empty()) return page;
+      const std::string warning = "This is incomplete: " + inquiry.caveats.Lacking();
+      if (type != "text/html") return absl::UnavailableError(warning);
+      return page.insert(page.find("<h1"), Tag("p", {Tag("strong", {warning + '.'})}).markup());
+    };
+    return HttpServer::Page{text, Role::kRead, type, true};
   };
   const auto fixed = [](std::string_view text, std::string type) {
     return HttpServer::Page{[text](const Request&) { return std::string(text); }, Role::kRead,

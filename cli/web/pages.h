@@ -6,7 +6,7 @@
 #include <string>
 
 #include "collector/http_server.h"
-#include "storage/store.h"
+#include "query/shards.h"
 
 namespace steptrace {
 
@@ -18,7 +18,7 @@ struct WebOptions {
   std::string perfetto;
 };
 
-// By path. The store must outlive them.
-std::map<std::string, HttpServer::Page> WebPages(const Store& store, const WebOptions& options);
+// By path. The shards must outlive them.
+std::map<std::string, HttpServer::Page> WebPages(const Shards& shards, const WebOptions& options);
 
 }  // namespace steptrace

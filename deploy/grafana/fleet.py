@@ -111,7 +111,7 @@ def make() -> Dashboard:
             "Incidents",
             "Those of the five minutes before each point, in all jobs.",
             "none",
-            {"{{kind}}": f"sum by (kind) ({NEW_INCIDENTS})"},
+            {"{{kind}}": f"sum by (kind) (max by (training_job, kind) ({NEW_INCIDENTS}))"},
         ),
         listing(
             "Incidents by job",
@@ -137,7 +137,7 @@ def make() -> Dashboard:
             },
         ),
     ]
-    made = board("steptrace-fleet", "Fleet", "Which jobs are in trouble, and what that costs.")
-    for panel in panels:
-        made.with_panel(panel)
+    made = board(
+        "steptrace-fleet", "Fleet", "Which jobs are in trouble, and what that costs.", panels
+    )
     return made.with_variable(pages_variable())

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from deploy.grafana import fleet, itself, job
+from deploy.grafana import cluster, fleet, itself, job
 
 FOLDER = Path(__file__).parent / "dashboards"
 
@@ -17,7 +17,7 @@ def _in_plain_sight(part: dict[str, object]) -> dict[str, object]:
 
 def files() -> dict[Path, str]:
     texts = {}
-    for module in fleet, job, itself:
+    for module in fleet, job, itself, cluster:
         board = json.loads(JSONEncoder().encode(module.make().build()), object_hook=_in_plain_sight)
         for number, panel in enumerate(board["panels"], 1):
             panel["id"] = number

@@ -5,8 +5,18 @@ from grafana_foundation_sdk.builders.dashboard import Dashboard
 from deploy.grafana.panels import board, graph, listing, number
 
 
-def rate(counter: str, by: str = "instance") -> str:
-    return f"sum by ({by}) (rate(steptrace_{counter}[$__rate_interval]))"
+def rate(counter: str) -> str:
+    return f"sum by (instance) (rate(steptrace_{counter}[$__rate_interval]))"
+
+
+def once(counter: str, by: str, only: str = "", over: str = "rate") -> str:
+    """Summed over all collectors, with a shard's replicas counted as one."""
+    span = "$__rate_interval" if over == "rate" else "$__range"
+    replicated, single = (
+        f'{over}(steptrace_collector_{counter}{{{only}shard{test}""}}[{span}])'
+        for test in ("!=", "=")
+    )
+    return f"sum by ({by}) (max by ({by}, shard) ({replicated}) or {single})"
 
 
 def make() -> Dashboard:
@@ -42,7 +52,8 @@ def make() -> Dashboard:
             "Ranks left out",
             "Ranks that --max-series keeps out of Prometheus. They are still stored.",
             "none",
-            "sum(steptrace_collector_ranks_left_out)",
+            "sum(max by (shard) (steptrace_collector_ranks_left_out{shard!=''}) "
+            "or steptrace_collector_ranks_left_out{shard=''})",
             alarming=True,
         ),
         number(
@@ -70,7 +81,7 @@ def make() -> Dashboard:
             "Each second, by what became of them. Duplicates are harmless retries. Invalid ones "
             "are set aside by their agent.",
             "short",
-            {"{{outcome}}": rate("collector_batches_total", "outcome")},
+            {"{{outcome}}": once("batches_total", "outcome")},
             width=8,
         ),
         graph(
@@ -85,9 +96,9 @@ def make() -> Dashboard:
             "and batches that an agent could not deliver.",
             "short",
             {
-                "{{flaw}}": rate('collector_flaws_total{flaw=~".*_dropped"}', "flaw")
-                + " or "
-                + rate("agent_flaws_total", "flaw")
+                "{{flaw}}": once("flaws_total", "flaw", 'flaw=~".*_dropped", ')
+                + " or sum by (flaw) (max by (flaw, agent) "
+                "(rate(steptrace_agent_flaws_total[$__rate_interval])))"
             },
         ),
         graph(
@@ -105,7 +116,7 @@ def make() -> Dashboard:
             "What retention deletes each second. Once steps go, the cap is too small even for "
             "the summaries.",
             "short",
-            {"{{kind}}": rate("collector_expired_total", "kind")},
+            {"{{kind}}": once("expired_total", "kind")},
         ),
         listing(
             "Agents by silence",
@@ -124,12 +135,11 @@ def make() -> Dashboard:
             {
                 "Count": (
                     "short",
-                    "round(sum by (flaw) (increase(steptrace_collector_flaws_total[$__range])))",
+                    f"round({once('flaws_total', 'flaw', over='increase')})",
                 )
             },
         ),
     ]
-    made = board("steptrace-itself", "Collector and agents", "Whether steptrace is keeping up.")
-    for panel in panels:
-        made.with_panel(panel)
-    return made
+    return board(
+        "steptrace-itself", "Collector and agents", "Whether steptrace is keeping up.", panels
+    )

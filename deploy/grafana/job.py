@@ -208,16 +208,15 @@ def make() -> Dashboard:
             width=8,
         ),
     ]
+    for panel in over_time:
+        if panel.build().type_val == "timeseries":
+            panel.data_links([steps_link()])
     made = board(
         "steptrace-job",
         "Job",
         "How long one job's steps take, where that goes, and which ranks lag.",
+        numbers + over_time + lists,
     )
-    for panel in over_time:
-        if panel.build().type_val == "timeseries":
-            panel.data_links([steps_link()])
-    for panel in numbers + over_time + lists:
-        made.with_panel(panel)
     return (
         made.with_variable(
             variable("job", "Job", "training_job:steptrace_ranks:count", "training_job")

@@ -18,11 +18,11 @@ from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 SOURCE = shared.DataSourceRef("prometheus", "${datasource}")
 COLORS = {
-    **dict.fromkeys(["healthy", "compute"], "green"),
-    **dict.fromkeys(["stalled", "failing"], "red"),
-    **dict.fromkeys(["straggler", "slower", "communication"], "orange"),
+    **dict.fromkeys(["healthy", "compute", "current"], "green"),
+    **dict.fromkeys(["stalled", "failing", "stopped"], "red"),
+    **dict.fromkeys(["straggler", "slower", "communication", "behind"], "orange"),
     **dict.fromkeys(["agent_lost", "copies"], "purple"),
-    **dict.fromkeys(["starting", "paused", "finishing", "idle"], "blue"),
+    **dict.fromkeys(["starting", "paused", "finishing", "idle", "fetching"], "blue"),
 }
 
 # Each of the SDK's panel builders is a class of its own, with the same methods.
@@ -45,9 +45,9 @@ def steps_link(name: str = "job") -> dashboard.DashboardLink:
     return link("The steps of this moment", url).target_blank(True)
 
 
-def board(uid: str, title: str, meaning: str) -> dashboard.Dashboard:
+def board(uid: str, title: str, meaning: str, panels: list[Panel]) -> dashboard.Dashboard:
     others = dashboard.DashboardLink("steptrace").type(model.DashboardLinkType.DASHBOARDS)
-    return (
+    made = (
         dashboard.Dashboard(f"steptrace / {title}")
         .uid(uid)
         .description(meaning)
@@ -60,6 +60,9 @@ def board(uid: str, title: str, meaning: str) -> dashboard.Dashboard:
             dashboard.DatasourceVariable("datasource").label("Prometheus").type("prometheus")
         )
     )
+    for panel in panels:
+        made.with_panel(panel)
+    return made
 
 
 def variable(name: str, label: str, series: str, of: str) -> dashboard.QueryVariable:

@@ -1,4 +1,4 @@
-"""A Debian package, which uses the system's libraries."""
+"""A Debian package, which uses the system's libraries but brings GCC's: Debian's are too old."""
 
 import shutil
 from pathlib import Path
@@ -8,7 +8,7 @@ from deploy.package.tree import PROJECT, ROOT, install, output, write
 
 def make(build: Path, work: Path, out: Path) -> Path:
     root = work / "debian/steptrace"
-    install(build, root / "usr")
+    install(build, root / "usr", brings=lambda name: name.startswith(("libstdc++", "libgcc_s")))
     shutil.copytree(Path(__file__).parent / "debian", root / "DEBIAN")
     for pattern, folder in ("*.service", "lib/systemd/system"), ("*.toml", "etc/steptrace"):
         for path in (ROOT / "deploy/systemd").glob(pattern):

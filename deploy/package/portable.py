@@ -1,6 +1,5 @@
 """A tarball and a wheel, which bring every library but glibc."""
 
-import json
 import platform
 import re
 import shutil
@@ -11,42 +10,10 @@ from pathlib import Path
 from deploy.package.tree import PROJECT, glibc_minor, install, output, write
 
 GLIBC = re.compile(r"lib(c|m|dl|rt|pthread|resolv|util)\.so\.\d+")
-# Not under lib/steptrace, which a job has on its PYTHONPATH.
-LIBRARIES = "lib/steptrace-libraries"
-
-
-def licences(library: Path) -> tuple[str, str]:
-    """The package that it is from, and that package's terms."""
-    for record in (library.parents[1] / "conda-meta").glob("*.json"):
-        package = json.loads(record.read_text())
-        if f"lib/{library.name}" in package["files"]:
-            files = Path(package["extracted_package_dir"], "info/licenses").rglob("*")
-            texts = [path.read_text(errors="replace") for path in files if path.is_file()]
-            return package["name"], "\n".join([package["license"], *texts])
-    name = output("dpkg-query", "--search", f"*/{library.parent.name}/{library.name}").split(":")[0]
-    return name, Path("/usr/share/doc", name, "copyright").read_text(errors="replace")
 
 
 def bundle(build: Path, prefix: Path) -> None:
-    install(build, prefix)
-    (prefix / LIBRARIES).mkdir()
-    for name, found in re.findall(r"(\S+) => (/\S+)", output("ldd", build / "steptrace")):
-        if GLIBC.fullmatch(name):
-            continue
-        copy = shutil.copyfile(found, prefix / LIBRARIES / name)
-        output("strip", "--strip-unneeded", copy)
-        output("patchelf", "--remove-rpath", copy)
-        package, terms = licences(Path(found).resolve())
-        write(prefix / "share/doc/steptrace/libraries" / package, terms)
-    # Unlike a RUNPATH, this holds for the libraries' libraries too, and beats LD_LIBRARY_PATH.
-    output(
-        "patchelf",
-        "--force-rpath",
-        "--set-rpath",
-        f"$ORIGIN/../{LIBRARIES}",
-        prefix / "bin/steptrace",
-    )
-    output("patchelf", "--remove-rpath", prefix / "lib/libsteptrace.so")
+    install(build, prefix, brings=lambda name: not GLIBC.fullmatch(name))
 
 
 def make_tarball(prefix: Path, out: Path) -> Path:

@@ -68,8 +68,8 @@ groups:
 
       - alert: SteptraceDataDropped
         expr: |
-          sum by (flaw) (increase(steptrace_collector_flaws_total{flaw=~"event_dropped|detail_dropped"}[15m])) > 0
-          or sum by (flaw, host) (increase(steptrace_agent_flaws_total[15m])) > 0
+          max by (flaw) (increase(steptrace_collector_flaws_total{flaw=~"event_dropped|detail_dropped"}[15m])) > 0
+          or max by (flaw, host) (increase(steptrace_agent_flaws_total[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: "Data was lost, as {{ $labels.flaw }}{{ with $labels.host }} on {{ . }}{{ end }}."
@@ -97,4 +97,30 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Prometheus cannot scrape the collector{{ with $labels.instance }} at {{ . }}{{ end }}."
+          command: steptrace status
+
+      - alert: SteptraceShardMissing
+        expr: max(steptrace_cluster_least_copies) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Some jobs cannot be queried, because no collector follows their partition."
+          command: steptrace status
+
+      - alert: SteptracePartitionStopped
+        expr: count by (instance) (steptrace_cluster_partition_state{state="stopped"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The collector at {{ $labels.instance }} cannot follow {{ $value }} of its partitions."
+          command: steptrace status
+
+      - alert: SteptraceClusterBehind
+        expr: |
+          group by (instance) (steptrace_cluster_lag_seconds > 60
+            or (steptrace_cluster_partition_state{state="behind"} unless ignoring (state) steptrace_cluster_lag_seconds))
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The collector at {{ $labels.instance }} is behind Kafka's log, or cannot reach it."
           command: steptrace status

@@ -76,7 +76,7 @@ groups:
       # One series a job. The first line that matches it wins.
       - record: training_job:steptrace_health:info
         expr: |
-          group by (training_job, state) (steptrace_job_state{state!="healthy"})
+          topk by (training_job) (1, group by (training_job, state) (steptrace_job_state{state!="healthy"}))
           or on (training_job) label_replace(
             training_job:steptrace_stepping:bool and on (training_job) steptrace_lateness_ratio >= 0.1,
             "state", "straggler", "", "")

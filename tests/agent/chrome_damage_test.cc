@@ -3,7 +3,7 @@
 #include "tests/support/property.h"
 #include "tests/support/traces.h"
 #include "trace/flaws.h"
-#include "trace/step_details.h"
+#include "trace/step_checks.h"
 
 namespace steptrace {
 namespace {

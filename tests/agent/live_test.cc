@@ -7,7 +7,8 @@
 #include "tests/support/property.h"
 #include "tests/support/traces.h"
 #include "trace/block_codec.h"
-#include "trace/step_details.h"
+#include "trace/flaws.h"
+#include "trace/step_checks.h"
 
 namespace steptrace {
 namespace {
@@ -66,8 +67,7 @@ class Live {
 
   std::vector<pb::Step> Steps() const {
     std::vector<pb::Step> steps;
-    for (const auto& [index, run] : runs_)
-      steps.insert(steps.end(), run.steps().begin(), run.steps().end());
+    for (const auto& [index, run] : runs_) steps.append_range(run.steps());
     return steps;
   }
 
@@ -242,6 +242,18 @@ TEST(Live, WithNoStepsTimeIsCutIntoWindowsAndIdleOnesAreLeftOut) {
   EXPECT_EQ(live.Steps()[0].phases().forward_ns(), 200 * kMicrosecond);
 }
 
+TEST(Live, AWindowInWhichRecordsWereLostSaysSo) {
+  Live live;
+  live.Add(Make(Type::kSpan, Kind::kForward, 0, 100));
+  Event loss = Make(Type::kLost, Kind::kOther, 200, 100);
+  loss.b = 5;
+  live.Add(loss);
+  live.moment.now_ns = Ns(53 * kSecondUs);
+  live.Flush();
+  ASSERT_EQ(live.Steps().size(), 1);
+  EXPECT_EQ(CountOf(pb::FLAW_EVENT_DROPPED, live.Steps()[0].flaws()), 5);
+}
+
 TEST(Live, ALongFirstStepIsWaitedFor) {
   Live live;
   live.Add(Make(Type::kSpan, Kind::kForward, 0, 100));
@@ -251,6 +263,35 @@ TEST(Live, ALongFirstStepIsWaitedFor) {
   live.Flush();
   ASSERT_EQ(live.Steps().size(), 1);
   EXPECT_FALSE(IsPartial(live.Steps()[0]));
+}
+
+TEST(Live, AFirstStepKeepsItsLongWaitForInput) {
+  Live live;
+  const auto look = [&](int64_t second, int64_t waiting_since) {
+    live.moment = {.now_ns = Ns(second * kSecondUs),
+                   .input_start_ns = waiting_since != 0 ? Ns(waiting_since * kSecondUs) : 0};
+    live.Flush();
+  };
+  live.Add(Make(Type::kSpan, Kind::kOther, 0, 100));
+  look(20, 5);
+  live.Add(Make(Type::kSpan, Kind::kInput, 5 * kSecondUs, 25 * kSecondUs));
+  look(50, 30);
+  live.Add(Make(Type::kSpan, Kind::kInput, 30 * kSecondUs, 30 * kSecondUs));
+  look(60, 0);
+  live.Add(StepEvent(1, 5 * kSecondUs, 56 * kSecondUs));
+  look(62, 0);
+  ASSERT_EQ(live.Steps().size(), 1);
+  EXPECT_FALSE(IsPartial(live.Steps()[0]));
+  EXPECT_EQ(live.Steps()[0].input_wait_ns(), 55 * kSecond);
+}
+
+TEST(Live, AProcessThatOnlyLoadsStillGetsWindows) {
+  Live live;
+  for (int64_t second = 0; second < 40; ++second)
+    live.Add(Make(Type::kSpan, Kind::kInput, second * kSecondUs, kSecondUs));
+  live.moment = {.now_ns = Ns(41 * kSecondUs), .input_start_ns = Ns(40 * kSecondUs)};
+  live.Flush();
+  EXPECT_EQ(live.Steps().size(), 2);
 }
 
 TEST(Live, APlainEventThatCannotBeTrueIsRefusedByItsPlace) {

@@ -18,6 +18,7 @@ TEST(Ring, EachEventOfManyThreadsIsReadWholeAndInOrderOrElseCounted) {
   Reader reader(writer->memory(), 0);
   std::atomic<uint32_t> finished = 0;
   std::vector<std::jthread> threads;
+  threads.reserve(kThreads);
   for (uint32_t thread = 0; thread < kThreads; ++thread) {
     threads.emplace_back([&, thread] {
       for (int64_t at = 0; at < kEach; ++at) {

@@ -3,7 +3,9 @@
 #include "analysis/health.h"
 #include "analysis/lateness.h"
 #include "analysis/trends.h"
+#include "analysis/verdict.h"
 #include "tests/support/traces.h"
+#include "trace/step_details.h"
 
 namespace steptrace {
 namespace {
@@ -54,6 +56,40 @@ TEST(Stragglers, TwoLateStepsAreNotEnoughAndThreeAre) {
       return rank == 1 && step >= 50 && step < 50 + late ? 30 : 0;
     });
     EXPECT_EQ(found.stragglers_size(), late - 2);
+  }
+}
+
+TEST(Stragglers, LongerWaitsOnEveryRankPointAtTheNetworkOnlyOnGpus) {
+  std::vector<StepOfRanks> steps(60);
+  for (int step = 0; step < 60; ++step) {
+    const Parts parts = {step < 30 ? 5.0 : 50.0, 0, 95};
+    steps[step] = {.number = step, .rows = {{0, parts}, {1, parts}}};
+  }
+  const auto summary_on = [&](int32_t device) {
+    const std::vector<Member> members = {{0, "a", device}, {1, "b", device}};
+    return FindStragglers(members, steps, 1, 0).summary();
+  };
+  EXPECT_THAT(summary_on(0), HasSubstr("points at the network"));
+  EXPECT_THAT(summary_on(kHost), HasSubstr("either the network or some rank's backward pass"));
+}
+
+TEST(Stragglers, APipelinesGroupIsKeptBehindAnyNumberOfOthers) {
+  google::protobuf::RepeatedPtrField<pb::Group> groups;
+  for (int group = 0; group < 100; ++group) AddToGroup(std::to_string(group), false, 1, groups);
+  AddToGroup("pipeline", true, 1, groups);
+  ASSERT_EQ(groups.size(), 33);
+  EXPECT_EQ(groups[32].name(), "pipeline");
+}
+
+TEST(Verdict, AdviceStartsFromTheLargestLoss) {
+  for (const auto& [idle, command] : {std::pair{0.35, "stragglers"}, {0.45, "ops"}}) {
+    pb::OverviewResponse overview;
+    overview.set_ranks(2);
+    overview.mutable_step_time();
+    overview.mutable_breakdown()->set_exposed_comm(0.4);
+    overview.mutable_breakdown()->set_other_idle(idle);
+    Judge({}, overview);
+    EXPECT_THAT(overview.advice(), HasSubstr(fmt::format("`steptrace {}`", command)));
   }
 }
 

@@ -1,11 +1,13 @@
 // The yardstick for import: read a file and visit every key and value with simdjson On-Demand.
-// Prints the CPU seconds of one pass, taken after another has warmed the buffers.
+// Prints the CPU seconds of one pass, taken after another has warmed the buffers. A .gz file is
+// only inflated.
 #include <fmt/core.h>
 #include <simdjson.h>
 
 #include <ctime>
 #include <filesystem>
 #include <fstream>
+#include "agent/formats/input_window.h"
 
 namespace {
 
@@ -17,7 +19,7 @@ size_t Visit(simdjson::ondemand::value value) {
     for (simdjson::ondemand::field field : value.get_object())
       bytes += *field.key().raw() + Visit(field.value());
   } else if (type == simdjson::ondemand::json_type::array) {
-    for (const simdjson::ondemand::value item : value.get_array()) bytes += Visit(item);
+    for (simdjson::ondemand::value item : value.get_array()) bytes += Visit(item);
   } else {
     bytes = value.raw_json_token().size();
   }
@@ -39,12 +41,23 @@ void Measure(const char* path) {
   fmt::print("{} {}\n", static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC, visited);
 }
 
+void MeasureInflating(const char* path) {
+  const std::clock_t start = std::clock();
+  absl::StatusOr<steptrace::InputWindow> window = steptrace::InputWindow::Open(path, nullptr);
+  for (absl::Status status = window.status(); !status.ok() || !window->at_last();
+       status = window->Extend()) {
+    if (!status.ok()) throw std::runtime_error(status.ToString());
+    window->ConsumeTo(window->end());
+  }
+  fmt::print("{}\n", static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   try {
     if (argc != 2) throw std::invalid_argument("usage: bare_pass FILE");
-    Measure(argv[1]);
+    std::string_view(argv[1]).ends_with(".gz") ? MeasureInflating(argv[1]) : Measure(argv[1]);
     return 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());

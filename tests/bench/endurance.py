@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+from tests.bench.costs import cost_of
 from tests.bench.results import MIB, report
 from tests.e2e.traces import trace, write
 from tests.support.processes import BUILD, SHARED, STEPTRACE, Collector, Daemon, ask, run
@@ -22,10 +23,9 @@ def bench_huge(scratch: Path) -> None:
         subprocess.run(command, stdout=out, check=True)
     size = file.stat().st_size
     where = ("--data", str(scratch / "store"))
-    _, status, usage = os.wait4(subprocess.Popen([STEPTRACE, "import", file, *where]).pid, 0)
-    assert status == 0
-    peak, limit = usage.ru_maxrss * 1024, size / 4 + 100 * MIB
-    result = f"{usage.ru_utime + usage.ru_stime:.1f} s of CPU, {peak / MIB:.0f} MiB"
+    cost = cost_of("import", file, *where)
+    peak, limit = cost.peak_bytes, size / 4 + 100 * MIB
+    result = f"{cost.cpu:.1f} s of CPU, {peak / MIB:.0f} MiB"
     report(
         f"import of {size / 1e9:.2f} GB", result, f"at most {limit / MIB:.0f} MiB", peak <= limit
     )

@@ -1,8 +1,8 @@
 // Plays a fleet of agents against a collector, with a simulated job.
 //
-//   fleet ADDRESS RANKS CONNECTIONS STEPS STEPS_PER_BATCH SECONDS_PER_ROUND SCALE
+//   fleet ADDRESSES RANKS CONNECTIONS STEPS STEPS_PER_BATCH SECONDS_PER_ROUND SCALE JOBS
 //
-// A step has SCALE times 2,000 events.
+// A step has SCALE times 2,000 events. The ranks are divided among JOBS.
 // It encodes everything first, prints "ready", waits for a line on standard input, sends, and
 // prints the number of events once all are acknowledged. In each round, every rank sends a batch.
 #include <fmt/core.h>
@@ -10,9 +10,10 @@
 #include <iostream>
 #include <thread>
 
-#include "agent/importer.h"
 #include "agent/simulation/simulator.h"
+#include "agent/uplink.h"
 #include "cli/channel.h"
+#include "trace/parallel.h"
 #include "trace/status.h"
 
 namespace steptrace {
@@ -40,7 +41,7 @@ std::vector<pb::Batch> ByRun(std::vector<pb::Batch> whole) {
 }
 
 absl::Status Play(const std::vector<std::string>& arguments) {
-  if (arguments.size() != 7) return absl::InvalidArgumentError("see the top of fleet.cc");
+  if (arguments.size() != 8) return absl::InvalidArgumentError("see the top of fleet.cc");
   const auto ranks = static_cast<uint32_t>(std::stoul(arguments[1]));
   const size_t connections = std::stoul(arguments[2]);
   const auto steps = static_cast<uint32_t>(std::stoul(arguments[3]));
@@ -59,13 +60,15 @@ absl::Status Play(const std::vector<std::string>& arguments) {
   std::vector<std::vector<pb::Batch>> of_rank(ranks);
   RETURN_IF_ERROR(InParallel(ranks, std::thread::hardware_concurrency(), [&](size_t rank) {
     of_rank[rank] = ByRun(EncodeCapture(simulator.MakeCapture(rank), options));
+    for (pb::Batch& batch : of_rank[rank])
+      batch.set_job(fmt::format("job-{}", rank * std::stoul(arguments[7]) / ranks));
     return absl::OkStatus();
   }));
   std::atomic<uint64_t> events = 0;
   std::vector<std::unique_ptr<Uplink>> uplinks;
   while (uplinks.size() < connections) {
     uplinks.push_back(std::make_unique<Uplink>(
-        OpenChannel(arguments[0]), Uplink::Options{.patience = std::chrono::seconds(10)}));
+        OpenChannels(arguments[0]), Uplink::Options{.patience = std::chrono::seconds(10)}));
     RETURN_IF_ERROR(uplinks.back()->Drain());
   }
   std::cout << "ready" << std::endl;
@@ -83,7 +86,7 @@ absl::Status Play(const std::vector<std::string>& arguments) {
       for (const pb::Block& block : batch.blocks()) count += block.events();
       RETURN_IF_ERROR(
           uplinks[agent]->Send(std::move(batch), [&events, count](const pb::Receipt& receipt) {
-            if (receipt.outcome() == pb::Receipt::OUTCOME_STORED) events += count;
+            if (IsAccepted(receipt)) events += count;
           }));
     }
   }

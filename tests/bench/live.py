@@ -89,13 +89,13 @@ def running_node(scratch: Path) -> Iterator[Node]:
 def bench_probe(scratch: Path) -> None:
     with running_node(scratch) as node:
         (ns,) = node.numbers(BUILD / "tests/probe_cost")
-        report("a span from C", f"{ns:.0f} ns", "at most 60 ns", ns <= 60)
+        report("a span from C", f"{ns:.0f} ns", "at most 40 ns", ns <= 40)
         (ns,) = node.numbers(sys.executable, "-c", PYTHON_SPANS)
-        report("a span from Python", f"{ns:.0f} ns", "at most 2,000 ns", ns <= 2000)
+        report("a span from Python", f"{ns:.0f} ns", "at most 1,000 ns", ns <= 1000)
         before, start = node.agent.cpu_seconds(), time.monotonic()
         seconds, ratio = node.numbers(TORCH_PYTHON, ROOT / "tests/jobs/overhead.py")
         result = f"{ratio - 1:.2%} of steps of {seconds * 1000:.0f} ms"
-        report("PyTorch on a CPU, in the job", result, "at most 1%", ratio <= 1.01)
+        report("PyTorch on a CPU, in the job", result, "at most 0.5%", ratio <= 1.005)
         share = (node.agent.cpu_seconds() - before) / (time.monotonic() - start)
         report("  its agent", f"{share:.2%} of a core")
 
@@ -112,8 +112,8 @@ def follow_eight(
     share, peak = (node.agent.cpu_seconds() - before) / seconds, node.agent.peak_memory_bytes()
     status = node.collector.ask("status")
     print(f"agent, following {title}, {status['events'] / seconds / 8:,.0f} events a second each")
-    report("  CPU", f"{share:.1%} of a core", "at most 10%", share <= 0.1)
-    report("  peak memory", f"{peak / MIB:.0f} MiB", "at most 200 MiB", peak <= 200 * MIB)
+    report("  CPU", f"{share:.1%} of a core", "at most 3%", share <= 0.03)
+    report("  peak memory", f"{peak / MIB:.0f} MiB", "at most 100 MiB", peak <= 100 * MIB)
     return said
 
 
@@ -187,4 +187,4 @@ def bench_freshness(scratch: Path) -> None:
         delays = [seen - end for seen, end in zip(shown, ends, strict=True)]
     worst = statistics.quantiles(delays, n=100)[98]
     result = f"{worst:.2f} s at the 99th percentile, {statistics.median(delays):.2f} s median"
-    report("from a step's end to /metrics", result, "at most 3 s", worst <= 3)
+    report("from a step's end to /metrics", result, "at most 1.5 s", worst <= 1.5)

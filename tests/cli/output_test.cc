@@ -1,5 +1,6 @@
 #include "cli/record.h"
 #include "cli/table.h"
+#include "cli/terminal.h"
 #include "cli/units.h"
 #include "tests/support/traces.h"
 
@@ -19,6 +20,26 @@ TEST(Units, ReadAndWriteAsPeopleDo) {
   for (const char* bad : {"", "-1", "nan", "inf", "5x", "1e99"}) {
     EXPECT_FALSE(ParseDuration(bad).ok() || ParseBytes(bad).ok() || ParseInstant(bad).ok()) << bad;
   }
+}
+
+TEST(NextCommand, CanBePastedIntoAShell) {
+  EXPECT_EQ(NextCommand("team/llama-7b", " --data d"), "steptrace overview team/llama-7b --data d");
+  EXPECT_EQ(NextCommand("run(2);$x", ""), "steptrace overview 'run(2);$x'");
+  EXPECT_EQ(NextCommand("it's", ""), R"(steptrace overview 'it'\''s')");
+  EXPECT_EQ(NextCommand("-a b", " --data d"), "steptrace overview --data d -- '-a b'");
+}
+
+TEST(Wrap, KeepsANumberWithItsUnitAndACommandWhole) {
+  EXPECT_THAT(Wrap("it took 13.8 µs, on rank 2 of 4 slow ones. See `steptrace why`.", 12),
+              testing::ElementsAre("it took", "13.8 µs, on", "rank 2 of 4", "slow ones.", "See",
+                                   "`steptrace why`."));
+}
+
+TEST(Table, AParagraphIsNeverCut) {
+  Table table({{"N"}, {"MESSAGE", Table::Column::kParagraph}});
+  const std::string word(30, 'a');
+  table.AddRow({"1", word + ' ' + word});
+  EXPECT_EQ(table.Render(50), "N  MESSAGE\n1  " + word + "\n   " + word + '\n');
 }
 
 TEST(Record, LeavesOutWhatIsUnknownAndKeepsTextAsText) {

@@ -35,7 +35,7 @@ class IngestTest : public testing::Test {
 
 TEST_F(IngestTest, EachBatchGetsOneReceiptThoughTheConnectionBreaks) {
   const Simulator simulator({.ranks = 12, .steps = 3, .end_ns = NowNs()});
-  Uplink uplink(OpenChannel(address_.ToString()), {});
+  Uplink uplink(OpenChannels(address_.ToString()), {});
   std::vector<size_t> answered;
   uint64_t events = 0;
   for (size_t index = 0; index < simulator.captures(); ++index) {
@@ -62,7 +62,7 @@ TEST_F(IngestTest, ABatchPastTheLimitsIsRefusedInItsPlaceAndBlocksNothing) {
   std::vector<pb::Batch> batches(3, sound);
   batches[0].add_chunks()->mutable_data()->resize(17 << 20);
   for (int part = 0; part < 1'500'000; ++part) batches[1].add_findings();
-  Uplink uplink(OpenChannel(address_.ToString()), {});
+  Uplink uplink(OpenChannels(address_.ToString()), {});
   std::vector<std::string> messages;
   for (pb::Batch& batch : batches) {
     Must(uplink.Send(std::move(batch), [&](const pb::Receipt& receipt) {

@@ -96,6 +96,18 @@ Kineto TwentySteps(int64_t slow_step) {
   return trace;
 }
 
+TEST(Retention, ANotableTimeIsFoundBehindAShorterOneWithinIt) {
+  Rig rig;
+  rig.Apply(BatchesOf(TwentySteps(12).Text(), "job", {.events_per_block = 1}));
+  const int64_t slow_ns = (kOriginUs + 120'000) * kMicrosecond;
+  Changes changes;
+  changes.PutNotable("job", {slow_ns + 25 * kMillisecond, slow_ns + 26 * kMillisecond});
+  Must(rig.store().Commit(changes));
+  const Snapshot store = rig.store().Read();
+  const Interval times = {slow_ns, slow_ns + 100};
+  EXPECT_EQ(Must(store.NotableTimes(Must(store.Job("job")), times)).LengthIn(times), 100);
+}
+
 TEST(Retention, TheEventsAroundASlowStepGoLast) {
   Rig rig;
   rig.Apply(BatchesOf(TwentySteps(12).Text(), "job", {.events_per_block = 1}));

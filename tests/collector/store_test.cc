@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "agent/formats/shapes.h"
 #include "tests/support/property.h"
 #include "tests/support/rig.h"
 
@@ -199,7 +200,7 @@ TEST(Store, ARefusedBatchLeavesNothingAndDoesNotHarmItsNeighbours) {
   constexpr auto kOutOfContext = pb::Receipt::OUTCOME_OUT_OF_CONTEXT;
   EXPECT_THAT(rig.Apply(batches), ElementsAre(kInvalid, kInvalid, kInvalid, kInvalid, kOutOfContext,
                                               kOutOfContext, pb::Receipt::OUTCOME_STORED));
-  EXPECT_EQ(Must(AnswerStatus(rig.store())).jobs(), 1);
+  EXPECT_EQ(Must(AnswerStatus(rig.store().Read(), {})).jobs(), 1);
   EXPECT_THAT(rig.Apply({good}), ElementsAre(pb::Receipt::OUTCOME_STORED));
 }
 
@@ -240,6 +241,30 @@ TEST(Store, ATimelineHasTheWorkThatReachesIntoTheStepFromEarlierBlocks) {
   EXPECT_EQ(row.timelines(0).spans_size(), 10);
   EXPECT_EQ(row.timelines(0).spans(0).correlation(), 10);
   EXPECT_EQ(row.timelines(1).spans(0).offset_ns(), -99'000);
+}
+
+TEST(Store, ATimelineTakesASpansCorrelationFromItsBeginning) {
+  Kineto trace;
+  trace.Step(1, 0, 100);
+  for (const int at : {10, 30}) {
+    trace.Event(fmt::format(
+        R"({{"ph": "B", "name": "op", "pid": 41, "tid": 9, "ts": {}, "args": {{"id": {}}}}})",
+        kOriginUs + at, at));
+    trace.Event(fmt::format(R"({{"ph": "E", "pid": 41, "tid": 9, "ts": {}}})", kOriginUs + at + 5));
+  }
+  CaptureDraft draft = Must(ReadText(trace.Text()));
+  for (ShapeId id = 0; id < draft.table.shape_count(); ++id)
+    GiveMeaning("id", pb::MEANING_CORRELATION, draft.table.shape(id));
+  draft.job = "job";
+  Rig rig;
+  rig.Apply(Encoded(std::move(draft)).batches);
+  pb::StepsRequest request;
+  request.set_timelines(1);
+  const pb::Timeline lane = rig.Steps(request).at(0).timelines(0);
+  ASSERT_EQ(lane.spans_size(), 2);
+  EXPECT_EQ(lane.spans(0).correlation(), 10);
+  EXPECT_EQ(lane.spans(1).correlation(), 30);
+  EXPECT_EQ(lane.spans(1).duration_ns(), 5000);
 }
 
 TEST(Store, AQueryStopsOnceItIsCancelled) {

@@ -249,3 +249,50 @@ tests:
             exp_annotations:
               summary: The other ranks of j wait for rank 3 on h, for 25% of each step.
               command: steptrace stragglers 'j' --since 15m
+
+  - name: a shard loses one replica, and then the other
+    interval: 1m
+    input_series:
+      - {series: 'steptrace_cluster_least_copies{instance="a"}', values: 2x4 1x5 0x5}
+      - {series: 'steptrace_cluster_least_copies{instance="cut-off"}', values: 0x16}
+    alert_rule_test:
+      - {alertname: SteptraceShardMissing, eval_time: 9m}
+      - alertname: SteptraceShardMissing
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Some jobs cannot be queried, because no collector follows their partition.
+              command: steptrace status
+
+  - name: one collector stops, one falls behind, and one never catches up
+    interval: 1m
+    input_series:
+      - {series: 'steptrace_cluster_partition_state{instance="a", partition="0", state="stopped"}', values: 1x10}
+      - {series: 'steptrace_cluster_partition_state{instance="a", partition="2", state="stopped"}', values: 1x10}
+      - {series: 'steptrace_cluster_partition_state{instance="b", partition="1", state="behind"}', values: 1x10}
+      - {series: 'steptrace_cluster_lag_seconds{instance="b", partition="1"}', values: 10+30x10}
+      - {series: 'steptrace_cluster_partition_state{instance="c", partition="1", state="behind"}', values: 1x10}
+      - {series: 'steptrace_cluster_partition_state{instance="d", partition="1", state="behind"}', values: 1x10}
+      - {series: 'steptrace_cluster_lag_seconds{instance="d", partition="1"}', values: 10x10}
+    alert_rule_test:
+      - {alertname: SteptracePartitionStopped, eval_time: 3m}
+      - {alertname: SteptraceClusterBehind, eval_time: 4m}
+      - alertname: SteptracePartitionStopped
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: The collector at a cannot follow 2 of its partitions.
+              command: steptrace status
+      - alertname: SteptraceClusterBehind
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: b}
+            exp_annotations:
+              summary: The collector at b is behind Kafka's log, or cannot reach it.
+              command: steptrace status
+          - exp_labels: {severity: warning, instance: c}
+            exp_annotations:
+              summary: The collector at c is behind Kafka's log, or cannot reach it.
+              command: steptrace status

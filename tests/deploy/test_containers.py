@@ -31,6 +31,10 @@ OPTIONAL = {
     "agent.runtimeClassName": "nvidia",
     "agent.priorityClassName": "high",
 }
+CLUSTER = {
+    "cluster.kafka": "{kafka-0:9092,kafka-1:9092}",
+    "cluster.kafkaSecret": "steptrace-kafka",
+}
 TRAINING = yaml.safe_load((ROOT / "deploy/helm/training-job.yaml").read_text())
 
 
@@ -63,7 +67,7 @@ def expand(container, fields):
     ]
 
 
-def start_pod(host, workload, secrets):
+def start_pod(host, workload, secrets, name="pod", config_maps=None):
     pod = workload["spec"]["template"]["spec"]
     (container,) = pod["containers"]
     volumes = {each["name"]: each for each in pod["volumes"]}
@@ -72,13 +76,20 @@ def start_pod(host, workload, secrets):
     }
     for mount in container["volumeMounts"]:
         host.mount(mount["mountPath"])
-        projected = volumes[mount["name"]].get("projected", {})
+        folder, volume = host.path(mount["mountPath"]), volumes[mount["name"]]
+        projected = volume.get("projected", {})
         for secret in (source["secret"] for source in projected.get("sources", [])):
             for item in secret["items"]:
-                path = host.path(mount["mountPath"]) / item["path"]
-                shutil.copyfile(secrets[secret["name"]][item["key"]], path)
-                path.chmod(projected["defaultMode"])
-    return host.start(*expand(container, {"spec.nodeName": "node-7"})[1]), container
+                shutil.copyfile(secrets[secret["name"]][item["key"]], folder / item["path"])
+                (folder / item["path"]).chmod(projected["defaultMode"])
+        if whole := volume.get("secret"):
+            for key, file in secrets[whole["secretName"]].items():
+                Path(shutil.copyfile(file, folder / key)).chmod(whole["defaultMode"])
+        if "configMap" in volume:
+            for key, text in config_maps[volume["configMap"]["name"]].items():
+                (folder / key).write_text(text)
+    fields = {"spec.nodeName": "node-7", "metadata.name": name}
+    return host.start(*expand(container, fields)[1]), container
 
 
 def documented_secrets(credentials):
@@ -94,7 +105,7 @@ def documented_secrets(credentials):
 
 
 @pytest.mark.needs("helm")
-@pytest.mark.parametrize("values", [REQUIRED, REQUIRED | OPTIONAL])
+@pytest.mark.parametrize("values", [REQUIRED, REQUIRED | OPTIONAL, REQUIRED | CLUSTER])
 def test_the_chart_is_valid(values):
     output("helm", "lint", "--strict", CHART, *settings(values))
     for manifest in [*render(values).values(), TRAINING]:
@@ -109,6 +120,18 @@ def test_the_chart_is_valid(values):
 def test_the_chart_makes_the_operator_choose(missing):
     with pytest.raises(AssertionError, match=missing):
         render({name: value for name, value in REQUIRED.items() if name != missing})
+
+
+@pytest.mark.needs("helm")
+@pytest.mark.parametrize(
+    ("fits", "too_much", "volume"),
+    [("1.07GB", "1.08GB", "1Gi"), ("465G", "466G", "500G"), ("1023 gib", "1TiB", "1Ti")],
+)
+def test_the_chart_wants_the_cap_below_the_volume(fits, too_much, volume):
+    values = REQUIRED | {"collector.volumeSize": volume}
+    assert f"--max-disk={fits}" in str(render(values | {"collector.maxDisk": fits}))
+    with pytest.raises(AssertionError, match=f"maxDisk of {too_much} must be below"):
+        render(values | {"collector.maxDisk": too_much})
 
 
 @pytest.mark.needs("helm")
@@ -245,7 +268,7 @@ def test_the_compose_files_services_work_together(cluster, credentials):
     (provider,) = yaml.safe_load((provisioning / "dashboards/steptrace.yaml").read_text())[
         "providers"
     ]
-    assert len(list(host.path(provider["options"]["path"]).glob("*.json"))) == 3
+    assert len(list(host.path(provider["options"]["path"]).glob("*.json"))) == 4
     (source,) = yaml.safe_load((provisioning / "datasources/steptrace.yaml").read_text())[
         "datasources"
     ]

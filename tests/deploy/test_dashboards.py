@@ -131,7 +131,8 @@ def test_every_query_has_data_and_each_fault_fires_its_alert(cluster, credential
     run("run", "--job", "live", *watched.where, BUILD / "tests/train")
 
     checked = 0
-    for board in BOARDS:
+    # tests/cluster has the data for the first.
+    for board in BOARDS[1:]:
         variables = {}
         for variable in board["templating"]["list"][1:]:
             series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
@@ -196,6 +197,7 @@ def test_the_json_is_what_the_generator_writes():
         "run ./dev dashboards"
     )
     assert [board["uid"] for board in BOARDS] == [
+        "steptrace-cluster",
         "steptrace-fleet",
         "steptrace-itself",
         "steptrace-job",

@@ -70,6 +70,15 @@ def test_pip_gives_the_command_and_the_package(cluster, packages, tmp_path):
     ]
 
 
+@pytest.mark.skipif(not WITH_DEB, reason="this build makes no .deb")
+def test_the_deb_brings_the_compilers_libraries_and_depends_on_the_rest(packages, tmp_path):
+    output("dpkg-deb", "--extract", packages[".deb"], tmp_path)
+    loaded = re.findall(r"(\S+) => (\S+)", output("ldd", tmp_path / "usr/bin/steptrace"))
+    brought = {name for name, path in loaded if Path(path).resolve().is_relative_to(tmp_path)}
+    assert brought == {"libstdc++.so.6", "libgcc_s.so.1"}
+    assert "librdkafka1" in output("dpkg-deb", "--field", packages[".deb"], "Depends")
+
+
 @pytest.mark.needs("systemd-analyze")
 @pytest.mark.skipif(not WITH_DEB, reason="this build makes no .deb")
 def test_the_debs_units_are_sound_and_their_commands_run(cluster, packages):

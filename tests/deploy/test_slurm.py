@@ -93,3 +93,17 @@ def test_a_requeued_job_is_one_job_with_two_attempts(cluster, tmp_path, root):
     )
     assert run("jobs", "--names", *where).stdout.split() == [job]
     assert ask("goodput", job, *where)["repeated_steps"] == 2
+
+
+def test_removing_the_token_of_a_collector_without_root_revokes_it(cluster, tmp_path):
+    (tmp_path / "steptrace-make-credentials").symlink_to(ROOT / "deploy/make-credentials")
+    env = {"PATH": f"{tmp_path}:{BUILD}:{ENVIRONMENT['PATH']}", "STEPTRACE_HOST": "127.0.0.1"}
+    shared, tokens = tmp_path / "shared", []
+    for _ in range(2):
+        command = SLURM / "no-root", shared, tmp_path / "store", "1GB"
+        collector = cluster.daemon(*command, env=env | {"STEPTRACE_PORT": str(free_ports())})
+        addresses(collector)
+        collector.stop()
+        tokens.append((shared / "user.token").read_text().strip())
+        (shared / "user.token").unlink()
+    assert [token in (shared / "access").read_text() for token in tokens] == [False, True]

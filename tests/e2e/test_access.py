@@ -84,7 +84,7 @@ class Guarded:
 
 
 def collector_methods():
-    return [method for method in rpc.described()[1] if not method.startswith("Agent.")]
+    return [method for method in rpc.described()[1] if not method.startswith(("Agent.", "Peer."))]
 
 
 def raw(channel, path):
@@ -210,7 +210,7 @@ def test_a_team_reads_writes_and_deletes_only_its_own_jobs(cluster):
         *(["verify"], ["diff", "vision/a"], ["export", "-o", "-"], ["delete", "--yes"]),
     ]:
         done = run(*words, "nlp/hidden", *team, expect=1)
-        assert 'no job named "nlp/hidden". The nearest: vision/a.' in done.stderr
+        assert 'no job named "nlp/hidden". `steptrace jobs` lists' in done.stderr
     with guarded.channel() as channel:
         request = rpc.message("DeleteRequest", job="nlp/hidden")
         answers = rpc.call(channel, "Admin.Delete", request, token=token("vision-admin"))

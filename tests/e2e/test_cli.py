@@ -1,11 +1,14 @@
 """What people type and read."""
 
 import csv
+import gzip
 import io
 import json
 import os
 import re
+import shlex
 import subprocess
+from compression import zstd
 
 import pytest
 
@@ -139,10 +142,44 @@ def test_bad_files_are_named_and_the_others_still_load(tmp_path):
 
     causes[tmp_path / "missing.json"] = "No such file"
     causes[write(tmp_path / "broken", b"\x1f\x8b" + bytes(40))] = "gzip data is damaged"
+    causes[write(tmp_path / "flipped", zstd.compress(b"[" * 99)[:4] + b"\xff" * 40)] = "zstd data"
     named = run("import", *causes, good, "--job", "named", *data, expect=1).stderr
     for path, cause in causes.items():
         assert re.search(f"error: {re.escape(str(path))}: .*{cause}", named)
     assert len(ask("steps", "named", *data)) == 1
+
+
+def test_a_trace_in_zstd_is_the_same_capture_as_the_plain_one(tmp_path):
+    data, text = ("--job", "j", "--data", tmp_path / "store"), trace(0, range(1, 3001))
+    # Two frames, and far more than one window of input.
+    packed = zstd.compress(text[:1000]) + zstd.compress(text[1000:], level=-100)
+    assert len(packed) > 1 << 19
+    run("import", write(tmp_path / "a.json.zst", packed), *data)
+    steps = ask("steps", *data[1:])
+    assert [row["step"] for row in steps] == list(range(1, 3001))
+    assert "already" in run("import", write(tmp_path / "a.json", text), *data).stdout
+    assert ask("steps", *data[1:]) == steps
+
+
+@pytest.mark.parametrize("codec", [gzip, zstd])
+def test_a_compressed_log_is_read_whole_or_refused(tmp_path, codec):
+    def half(steps):
+        return codec.compress(
+            "".join(f"loss = 1.{n}, step = {n} (0.5 sec)\n" for n in steps).encode()
+        )
+
+    def load(content, expect):
+        file = write(tmp_path / "a.log", content)
+        return run("import", file, "--job", *where, expect=expect).stderr
+
+    where = "j", "--data", tmp_path / "store"
+    first, second = half(range(1, 51)), half(range(51, 101))
+    assert "cut short" in load(first + second[:-9], 1)
+    assert "runs into something else" in load(first + b"junk" + second, 1)
+    assert "ends before any of it" in load(first[:10], 1)
+    skipped = b"\x50\x2a\x4d\x18" + bytes(4) if codec is zstd else b""
+    load(skipped + first + bytes(512) + second + b"\n", 0)
+    assert [row["step"] for row in ask("steps", *where)] == list(range(1, 101))
 
 
 def test_repairs_are_counted_and_noted_on_their_step(tmp_path):
@@ -230,3 +267,55 @@ def test_the_demo_shows_steps_and_cleans_up(tmp_path, paths, rows):
     assert re.search(rows, done.stdout, re.M)
     assert "/metrics" in done.stdout
     assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_a_settings_file_may_end_its_lines_in_any_way(tmp_path, end):
+    file = tmp_path / "settings"
+    file.touch(0o600)
+    file.write_bytes(f"# A comment{end}threads = many{end}".encode())
+    where = "--data", tmp_path / "store"
+    assert '"many"' in run("simulate", "--config", file, *where, expect=2).stderr
+    kafka = "--kafka", "127.0.0.1:1", "--shard", "0/1", "--kafka-config", file
+    ports = "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"
+    assert "line 2" in run("collector", *where, *ports, *kafka, expect=(1, 2)).stderr
+
+
+def test_a_typo_gets_the_nearest_name(tmp_path):
+    assert "no command overveiw. The nearest: overview." in run("overveiw", "j", expect=2).stderr
+    said = run("steps", "j", "--slowset", 3, expect=2).stderr
+    assert "steps has no flag --slowset. The nearest: --slowest." in said
+    assert '"k" is one word too many' in run("steps", "j", "k", expect=2).stderr
+    assert run("help", "steps").stdout == run("steps", "--help").stdout
+    said = run("run", "--data", tmp_path / "store", "train.py", expect=127).stderr
+    assert "`steptrace run -- python train.py`" in said
+
+
+def test_the_command_that_overview_suggests_can_be_pasted(tmp_path):
+    where = "--data", tmp_path / "a store"
+    run("simulate", "--job", "it's", "--ranks", 4, "--steps", 40, "--fault", "input", *where)
+    screen = run("overview", "it's", *where).stdout
+    (command,) = re.findall(r"^ +steptrace (.*)", screen, re.MULTILINE)
+    assert "holds the others up" in run(*shlex.split(command)).stdout
+
+
+def test_a_large_damaged_file_is_stored_the_same_by_any_number_of_threads(tmp_path):
+    text = bytearray(trace(0, range(400), padding=400))
+    # A name that holds a whole event must not be taken for one.
+    inner = text[text.index(b'{"ph": "X", "cat": "cpu_op"') :].split(b"}}")[0] + b"}}"
+    for at in range(5_000_000, len(text) - 1_000_000, 777_777):
+        start = text.index(b"aten::add", at)
+        text[start : start + 9] = inner
+        text[at + 5000] = ord("\n" if at % 2 else '"')
+    # An event that is too long, and otherwise like the rest.
+    start = text.index(b'"Total Allocated": ', 9_000_000) + len('"Total Allocated": ')
+    text[start : start + 10] = b'"' + b"x" * (3 << 20) + b'"'
+    file = write(tmp_path / "large.json", bytes(text))
+    stored = []
+    for threads in 1, 2, 7:
+        where = "--data", tmp_path / f"store-{threads}"
+        (summary,) = ask("import", file, "--job", "j", "--threads", threads, *where)
+        stored.append((summary, hash(run("export", "j", "-o", "-", *where).stdout)))
+    assert len(text) > 20_000_000
+    assert stored[0][0]["events"] > 160_000
+    assert stored[0] == stored[1] == stored[2]

@@ -8,6 +8,7 @@ import re
 import resource
 import subprocess
 import threading
+from compression import zstd
 
 import grpc
 import pytest
@@ -36,13 +37,14 @@ def capped(tmp_path, data, memory=1 << 30):
     )
 
 
-def bomb(start, filler):
+def bomb(start, filler, codec=gzip):
     """100 GiB, in a few MB."""
-    return gzip.compress(start) + gzip.compress(filler * (16 * MIB // len(filler))) * 6400
+    return codec.compress(start) + codec.compress(filler * (16 * MIB // len(filler))) * 6400
 
 
 REFUSED = {
     "spaces that inflate": (lambda: bomb(b"[" + EVENT % b"", b" "), "inflates more than"),
+    "the same in zstd": (lambda: bomb(b"[" + EVENT % b"", b" ", zstd), "inflates more than"),
     "events that inflate": (lambda: bomb(b"[", EVENT % b"" + b","), "inflates more than"),
     "events that fill memory": (
         lambda: bomb(b"[", b"".join(EVENT % b',"id":%d' % n for n in range(99))),

@@ -1,8 +1,10 @@
 """The probe, the agent and `run`, with programs that mark their own steps."""
 
+import ctypes
 import fcntl
 import json
 import os
+import queue
 import random
 import re
 import signal
@@ -11,9 +13,11 @@ import struct
 import subprocess
 import sys
 import textwrap
+import time
 
 import pytest
 
+from tests.support import rpc
 from tests.support.processes import (
     BUILD,
     ENVIRONMENT,
@@ -237,11 +241,15 @@ def test_what_a_killed_process_wrote_is_delivered(cluster, trainer):
     assert incident["message"].endswith(("killed by SIGKILL", "as from a signal"))
 
 
-def hand_over(path, content, size=4096 + (32 << 20), seals=fcntl.F_SEAL_SHRINK):
-    memory = os.memfd_create("garbage", os.MFD_ALLOW_SEALING)
+# Linux's values. A Python that was built for an old glibc has neither these nor memfd_create.
+MFD_ALLOW_SEALING, F_ADD_SEALS, F_SEAL_SHRINK = 2, 1033, 2
+
+
+def hand_over(path, content, size=4096 + (32 << 20), seals=F_SEAL_SHRINK):
+    memory = ctypes.CDLL(None).memfd_create(b"garbage", MFD_ALLOW_SEALING)
     os.write(memory, content)
     os.ftruncate(memory, size)
-    fcntl.fcntl(memory, fcntl.F_ADD_SEALS, seals)
+    fcntl.fcntl(memory, F_ADD_SEALS, seals)
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(path)
         socket.send_fds(connection, [b"\0"], [memory])
@@ -397,7 +405,9 @@ def test_run_passes_on_words_streams_and_the_exit_code(tmp_path):
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1])
 def test_run_passes_on_a_signal_and_dies_of_it_once_all_is_stored(tmp_path, start, how):
-    program = start(STEPTRACE, "run", "--job", "j", "--data", tmp_path / "s", *python(OBEDIENT))
+    # Python puts off a signal that comes just before a blocking read until that read returns.
+    code = OBEDIENT + "        while True: __import__('time').sleep(0.05)"
+    program = start(STEPTRACE, "run", "--job", "j", "--data", tmp_path / "s", *python(code))
     program.step(3)
     program.process.send_signal(how)
     assert program.process.wait(timeout=90) == -how
@@ -557,3 +567,28 @@ def test_a_job_can_insist_on_a_node_agent_that_starts_after_it(cluster):
     assert program.finish() == 0
     assert [row["step"] for row in collector.ask("steps", "j")] == [1, 2, 3, 4, 5]
     assert not (cluster.folder / "home").exists()
+
+
+def test_a_stream_of_plain_events_goes_on_after_its_job_is_deleted(cluster, tmp_path):
+    collector = cluster.collector()
+    cluster.node_agent(collector).wait_for("connected")
+    requests = queue.Queue()
+    requests.put(rpc.message("RecordRequest", job="plain", rank=0))
+    with rpc.connect(f"unix:{tmp_path}/node.sock.grpc") as channel:
+        answers = rpc.call(channel, "Agent.Record", stream=iter(requests.get, None))
+        next(answers)
+
+        def a_step_is_stored():
+            now = time.time_ns()
+            times = {"start_ns": now - 1000, "end_ns": now}
+            step = rpc.message("Event", kind=rpc.message("Event").KIND_STEP, **times)
+            events = [rpc.message("Event", name="op", **times), step]
+            requests.put(rpc.message("RecordRequest", events=events))
+            next(answers)
+            return [job["job"] for job in collector.ask("jobs") if job["steps"]] == ["plain"]
+
+        eventually(a_step_is_stored, "a step")
+        run("delete", "plain", "--yes", "--collector", collector.address)
+        eventually(a_step_is_stored, "a later step")
+        requests.put(None)
+    assert [op["name"] for op in collector.ask("ops", "plain")] == ["op"]

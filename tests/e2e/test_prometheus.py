@@ -103,7 +103,10 @@ def test_every_metric_is_clean_and_documented(cluster):
     page = collector.metrics()
     assert promtool_complaints(page) == (0, "")
     assert 'steptrace_job_simulated{training_job="odd \\"name\\" \\\\ é"} 1\n' in page
-    documented = re.findall(r"^\| `(steptrace_\w+)`", (ROOT / "docs/metrics.md").read_text(), re.M)
+    documented = re.findall(
+        r"^\| `(steptrace_\w+)`", (ROOT / "docs/reference.md").read_text(), re.M
+    )
+    documented = [name for name in documented if not name.startswith("steptrace_cluster_")]
     assert sorted(re.findall(r"^# TYPE (\S+)", page, re.M)) == sorted(documented)
 
 

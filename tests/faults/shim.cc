@@ -30,7 +30,7 @@ std::string_view Setting(const char* name) {
   return value != nullptr ? value : "";
 }
 
-long Number(const char* name) { return std::atol(Setting(name).data()); }
+long Number(const char* name) { return std::strtol(Setting(name).data(), nullptr, 10); }
 
 // These go around any sanitizer, which may be the caller.
 class Path {
@@ -138,5 +138,6 @@ std::chrono::system_clock::time_point std::chrono::system_clock::now() noexcept 
     std::ignore = read(file, text.data(), text.size() - 1);
     close(file);
   }
-  return time_point(seconds(time.tv_sec + std::atol(text.data())) + nanoseconds(time.tv_nsec));
+  return time_point(seconds(time.tv_sec + std::strtol(text.data(), nullptr, 10)) +
+                    nanoseconds(time.tv_nsec));
 }

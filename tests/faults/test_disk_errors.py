@@ -188,3 +188,23 @@ def test_verify_finds_a_flipped_bit_in_a_file_of_the_store(tmp_path, pattern):
     assert "Corruption" in done.stdout + done.stderr
     run("backup", tmp_path / "backup", "--data", tmp_path, expect=1)
     assert not list(tmp_path.glob("backup*"))
+
+
+def test_a_batch_that_cannot_be_read_for_a_moment_is_not_set_aside(cluster):
+    collector = cluster.collector()
+    collector.stop()
+    work = Workload(cluster.folder)
+    for _ in range(4):
+        work.add("a")
+    agent = cluster.agent(collector, "a")
+    agent.wait_for(r"(?s)(read [^\n]* events of job.*){4}")
+    last = cluster.spooled("a")[-1]
+    moved = last.rename(cluster.folder / "moved")
+    last.mkdir()
+    collector.start()
+    eventually(lambda: len(cluster.spooled("a")) <= 1, "the other batches")
+    assert last.exists()
+    last.rmdir()
+    moved.rename(last)
+    work.wait_for(collector)
+    assert "aside" not in agent.text()

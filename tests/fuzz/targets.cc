@@ -21,7 +21,7 @@
 #include "trace/bounded_parse.h"
 #include "trace/compression.h"
 #include "trace/frame.h"
-#include "trace/step_details.h"
+#include "trace/step_checks.h"
 
 namespace steptrace {
 namespace {
@@ -283,7 +283,7 @@ void SetNumbers(google::protobuf::Message& message, uint8_t wanted, int64_t valu
       }
       continue;
     }
-    if (std::ranges::find(met, field) == met.end()) met.push_back(field);
+    if (!std::ranges::contains(met, field)) met.push_back(field);
     if (wanted >= met.size() || met[wanted] != field) continue;
     std::string text = std::to_string(value);
     if (field->cpp_type() == Field::CPPTYPE_BOOL) text = value % 2 == 0 ? "false" : "true";

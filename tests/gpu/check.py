@@ -1,5 +1,6 @@
 """Checks `steptrace run` against PyTorch's own profiler on a real GPU. tests/gpu/run starts it."""
 
+import argparse
 import json
 import statistics
 import subprocess
@@ -11,6 +12,7 @@ from typing import Any
 
 STEPTRACE = "bin/steptrace"
 NO_GPU = 77
+ON_GPU = "against_the_profiler", "cuda_graphs", "nccl", "clash", "nvml", "overhead"
 # The steps of model.py that follow its warm-up, by each side's count. The profile's first step
 # begins with the profile, and so is left out.
 LIVE_STEPS, PROFILED_STEPS = "7-25", "2-20"
@@ -108,7 +110,8 @@ class Checks:
         return ", ".join(results) + " (the target is 2%)"
 
     def nvml(self) -> str:
-        (gpu,) = self.ask("memory", "long_kernels")["devices"]
+        self.model("nvml", "slow")
+        (gpu,) = self.ask("memory", "nvml")["devices"]
         assert gpu["peak_reserved_bytes"] <= gpu["peak_used_bytes"] <= gpu["capacity_bytes"], gpu
         return f"{gpu['peak_used_bytes'] >> 20} MiB used"
 
@@ -123,8 +126,12 @@ def passes(check: Callable[[], str]) -> bool:
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(prog="run", description="Checks steptrace on a real GPU.")
+    parser.add_argument("--only", nargs="+", choices=ON_GPU, default=ON_GPU, help="checks to run")
+    parser.add_argument("--keep", type=Path, help="a new folder, by its full path, for the store")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        checks = Checks(Path(folder))
+        checks = Checks(options.keep or Path(folder))
         if not passes(checks.host):
             return 1
         if (
@@ -133,8 +140,7 @@ def main() -> int:
         ):
             print("PyTorch finds no GPU here, so nothing was checked on one.")
             return NO_GPU
-        on_gpu = checks.against_the_profiler, checks.cuda_graphs, checks.nccl, checks.clash
-        results = [passes(check) for check in (*on_gpu, checks.overhead, checks.nvml)]
+        results = [passes(getattr(checks, name)) for name in options.only]
     print(f"{sum(results)} passed, {len(results) - sum(results)} failed")
     return 0 if all(results) else 1
 

@@ -1,6 +1,7 @@
 """Trains a small model on a GPU, in the way that the first argument names, and prints JSON."""
 
 import json
+import math
 import statistics
 import sys
 import tempfile
@@ -78,14 +79,22 @@ def nccl() -> dict[str, Any]:
     return {"version": torch.cuda.nccl.version()}
 
 
+def slow() -> dict[str, Any]:
+    """Long enough for NVML's samples."""
+    repeat(make_step(width=4096), STEPS)
+    return {}
+
+
+def seconds_for(step: Callable[[], None], count: int) -> float:
+    start = time.perf_counter()
+    repeat(step, count)
+    return (time.perf_counter() - start) / count
+
+
 def timed(step: Callable[[], None]) -> dict[str, Any]:
-    repeat(step, 30)
-    seconds = []
-    for _ in range(9):
-        start = time.perf_counter()
-        repeat(step, 20)
-        seconds.append((time.perf_counter() - start) / 20)
-    return {"seconds": statistics.median(seconds)}
+    repeat(step, WARM_UP)
+    count = math.ceil(0.4 / seconds_for(step, WARM_UP))
+    return {"seconds": statistics.median(seconds_for(step, count) for _ in range(7))}
 
 
 def long_kernels() -> dict[str, Any]:

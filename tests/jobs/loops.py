@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import gc
+import itertools
 import json
 import os
 import pickle
@@ -28,6 +29,27 @@ def train(model, optimizer, steps=1):
         loss.backward()
         optimizer.step()
     return loss
+
+
+def profiled():
+    model, optimizer = make()
+    plan = torch.profiler.schedule(wait=0, warmup=1, active=5, repeat=1)
+    with torch.profiler.profile(schedule=plan, record_shapes=True, profile_memory=True) as profiler:
+        for _ in range(6):
+            train(model, optimizer)
+            profiler.step()
+    profiler.export_chrome_trace(sys.argv[2], use_python_export=sys.argv[3] == "python")
+
+
+def fetches_ahead():
+    class Slow(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            time.sleep(1)
+            yield from range(6)
+
+    model, optimizer = make()
+    for _ in itertools.pairwise(torch.utils.data.DataLoader(Slow())):
+        train(model, optimizer)
 
 
 def accumulation():
@@ -107,12 +129,15 @@ def scheduled():
 
 
 def scripted():
-    @torch.jit.script
+    # Jobs on earlier releases of PyTorch know it as torch.jit.script.
+    from torch.jit._script import script
+
+    @script
     def backward(loss):
         torch.autograd.backward(loss)
 
     model, optimizer = make()
-    model = torch.jit.script(model)
+    model = script(model)
     for _ in range(5):
         backward(model(x).sum())
         optimizer.step()
@@ -263,6 +288,7 @@ def allocator():
 
 def failing_hook():
     torch.cuda.is_initialized = lambda: True
+    torch.cuda.device_count = lambda: 1
     torch._C._cuda_memoryStats = None
     train(*make(), steps=5)
 

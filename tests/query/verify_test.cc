@@ -1,7 +1,7 @@
 // `verify` finds each kind of damage that RocksDB's own checksums cannot.
 #include "tests/support/rig.h"
 #include "trace/compression.h"
-#include "trace/step_details.h"
+#include "trace/step_checks.h"
 
 namespace steptrace {
 namespace {

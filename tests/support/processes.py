@@ -9,7 +9,7 @@ import time
 import urllib.request
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("STEPTRACE_BUILD", ROOT / "build/release"))
@@ -28,7 +28,6 @@ SANITIZED = BUILD.name.endswith("san")
 
 Word = str | int | Path
 Variables = dict[str, str]
-Result = TypeVar("Result")
 
 
 def faults(**settings: Word) -> Variables:
@@ -40,7 +39,7 @@ def faults(**settings: Word) -> Variables:
 
 
 def run(
-    *words: Word, expect: int = 0, env: Variables | None = None
+    *words: Word, expect: int | tuple[int, ...] = 0, env: Variables | None = None
 ) -> subprocess.CompletedProcess[str]:
     done = subprocess.run(
         [STEPTRACE, *map(str, words)],
@@ -50,16 +49,19 @@ def run(
         env=ENVIRONMENT | (env or {}),
         timeout=600,
     )
-    assert done.returncode == expect, f"{words} exited {done.returncode}: {done.stderr}"
+    allowed = expect if isinstance(expect, tuple) else (expect,)
+    assert done.returncode in allowed, f"{words} exited {done.returncode}: {done.stderr}"
     assert "Sanitizer" not in done.stderr, done.stderr
     return done
 
 
-def ask(*words: Word) -> Any:
-    return json.loads(run(*words, "--format", "json").stdout)
+def ask(*words: Word, expect: int | tuple[int, ...] = 0) -> Any:
+    return json.loads(run(*words, "--format", "json", expect=expect).stdout)
 
 
-def eventually(check: Callable[[], Result | None], what: str, pause: float = 0.05) -> Result:
+def eventually[Result](
+    check: Callable[[], Result | None], what: str, pause: float = 0.05
+) -> Result:
     """Return the first result of `check` that is true. The deadline only ends a hung test."""
     deadline = time.monotonic() + 90
     while not (result := check()):
@@ -116,8 +118,15 @@ class Daemon:
 class Collector(Daemon):
     """It takes any free ports, and the same gRPC port again when it is restarted."""
 
-    def __init__(self, log: Path, data: Path, *flags: Word, env: Variables | None = None) -> None:
-        self.address = "127.0.0.1:0"
+    def __init__(
+        self,
+        log: Path,
+        data: Path,
+        *flags: Word,
+        env: Variables | None = None,
+        address: str = "127.0.0.1:0",
+    ) -> None:
+        self.address = address
         super().__init__(
             log,
             [

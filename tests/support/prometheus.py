@@ -15,7 +15,7 @@ class Prometheus(Daemon):
         self.wait_for("Server is ready")
 
     @classmethod
-    def configured(cls, folder: Path, config: dict[str, Any], seconds: int = 1) -> "Prometheus":
+    def configured(cls, folder: Path, config: dict[str, Any], seconds: int = 1) -> Prometheus:
         """It evaluates each second, whatever the configuration says. A scrape gets `seconds`."""
         pace = dict.fromkeys(["scrape_interval", "scrape_timeout"], f"{seconds}s")
         pace["evaluation_interval"] = "1s"

@@ -47,7 +47,7 @@ def call(channel: Any, name: str, *requests: Any, token: str = "", **options: An
         message_factory.GetMessageClass(method.output_type).FromString,
     )(
         options.pop("stream", iter(requests)),
-        metadata=[("authorization", f"Bearer {token}")] if token else [],
+        metadata=options.pop("metadata", []) + [("authorization", f"Bearer {token}")] * bool(token),
         timeout=300,
         **options,
     )

@@ -125,8 +125,7 @@ absl::StatusOr<CaptureDraft> ReadText(std::string_view text, const ReadOptions& 
 Encoded::Encoded(CaptureDraft draft, const EncodeOptions& options)
     : batches(EncodeCapture(std::move(draft), options)), capture(batches.front().capture()) {
   for (const pb::Batch& batch : batches) {
-    for (const pb::StepRun& run : batch.step_runs())
-      steps.insert(steps.end(), run.steps().begin(), run.steps().end());
+    for (const pb::StepRun& run : batch.step_runs()) steps.append_range(run.steps());
   }
 }
 

@@ -147,6 +147,12 @@ def test_a_resumed_job_keeps_its_numbers_and_a_loss_goes_to_the_step_before_it(t
     ]
 
 
+def test_the_first_step_has_the_wait_of_a_loop_that_fetches_ahead(tmp_path):
+    steps = loop(tmp_path, "fetches_ahead").steps
+    assert len(steps) == 5
+    assert steps[0]["input_wait_ns"] >= 1e9
+
+
 def test_a_job_with_no_steps_is_recorded_in_windows(tmp_path):
     job = loop(tmp_path, "inference")
     assert {row["step_source"] for row in job.steps} == {"window"}
@@ -169,6 +175,16 @@ def test_each_step_has_its_own_peak_and_the_program_keeps_its_own(tmp_path):
         [{"device": "gpu:0", "peak_allocated_bytes": peak, "peak_reserved_bytes": 9000}]
         for peak in (600, 3100, 300, 800, 150)
     ]
+
+
+@pytest.mark.parametrize("exporter", ["kineto", "python"])
+def test_each_of_the_profilers_exports_is_read(tmp_path, exporter):
+    untraced(TORCH_PYTHON, JOBS / "loops.py", "profiled", file := tmp_path / "a.json", exporter)
+    where = "j", "--data", tmp_path / "store"
+    run("import", file, "--job", *where)
+    steps = ask("steps", *where)
+    assert [(row["step"], row["notes"]) for row in steps] == [(n, []) for n in range(1, 6)]
+    assert {op["name"]: op["calls"] for op in ask("ops", *where)}["aten::addmm"] == 10
 
 
 def test_a_hook_that_fails_warns_once_and_training_goes_on(tmp_path):

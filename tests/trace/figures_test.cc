@@ -5,7 +5,7 @@
 #include "tests/support/property.h"
 #include "tests/support/traces.h"
 #include "trace/flaws.h"
-#include "trace/step_details.h"
+#include "trace/step_checks.h"
 
 namespace steptrace {
 namespace {
@@ -103,6 +103,18 @@ TEST(Figures, AnnotationsWaitsAndHostOpsOnAGpuRowAreNotWork) {
   EXPECT_EQ(BusyNs(encoded.steps[0].devices(0).work()), 20'000);
 }
 
+TEST(Figures, WorkGoesToTheLatestLaunchOfAnIdThatIsUsedInEveryStep) {
+  Kineto trace;
+  for (int64_t step = 0; step < 100; ++step)
+    trace.Step(step, 100 * step, 100).Launch(1, 100 * step + 10).Kernel(100 * step + 30, 40, 1);
+  const Encoded encoded(trace.Text());
+  ASSERT_EQ(encoded.steps.size(), 100);
+  for (const pb::Step& step : encoded.steps) {
+    ASSERT_EQ(step.duration_ns(), 100'000) << step.number();
+    ASSERT_EQ(BusyNs(step.devices(0).work()), 40'000) << step.number();
+  }
+}
+
 TEST(Figures, WithoutMarkersStepsRunFromOneOptimizerEndToTheNext) {
   const Encoded encoded(Kineto()
                             .Host("Trace", "PyTorch Profiler (0)", 0, 500)
@@ -139,6 +151,7 @@ TEST(Figures, PeakMemoryCountsTheLastSampleBeforeTheMarkerAndKeepsDevicesApart) 
                             .Memory(35, 64, -1)
                             .Text());
   std::vector<int64_t> peaks;
+  peaks.reserve(encoded.steps.size());
   for (const pb::Step& step : encoded.steps)
     peaks.push_back(step.devices().rbegin()->peak_allocated_bytes());
   EXPECT_THAT(peaks, ElementsAre(700, 500, 100));

@@ -28,6 +28,17 @@ collector:
   nodeSelector: {}
   tolerations: []
 
+# Several collectors on Kafka, as docs/cluster.md describes. Each gets the volume and the cap above.
+# The certificate must then also be for *.NAMESPACE.svc, and the token secret must hold peer.token.
+cluster:
+  # The brokers, as HOST:PORT. With none, there is one collector.
+  kafka: []
+  shards: 2
+  replicas: 2
+  # A secret whose key kafka.properties has librdkafka's settings for TLS and SASL. Its other keys
+  # are files in /etc/steptrace-kafka.
+  kafkaSecret: ""
+
 agent:
   spoolCap: 1GiB
   # On the node, so that what is spooled outlasts the pod.

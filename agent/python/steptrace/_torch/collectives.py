@@ -30,6 +30,8 @@ _FUNCTIONS = {
     "broadcast": ("broadcast", "tensor"),
     "reduce": ("reduce", "tensor"),
     "gather": ("gather", "tensor"),
+    "gather_into_tensor": ("gather", "tensor"),
+    "gather_single": ("gather", "tensor"),
     "scatter": ("scatter", "tensor"),
     "barrier": ("barrier", ""),
     "send": ("send", "tensor"),

@@ -21,6 +21,8 @@ _FEW_OPTIMIZERS = 8
 _WRAPPED = "module", "_orig_mod"
 # A batch that is not used within this long was only looked at.
 _PROMPT_NS = 500_000_000
+# Loops fetch ahead, or a whole step's batches at once. More than this is a scan of the data.
+_MOST_FETCHES = 16
 
 
 class Loop:
@@ -35,9 +37,9 @@ class Loop:
         self.stepper = Stepper(self.end_step)
         self.stepping = False
         self.has_gradients = False
-        # When the loop last turned to its loader, and whether it has fetched a batch since.
+        # When the loop last turned to its loader, and how many batches it has fetched since.
         self.fetch_ns = 0
-        self.fetched = True
+        self.fetches = 0
         self.fetch_end_ns = 0
         self.has_trained = False
         self.trained: set[int] = set()
@@ -96,15 +98,17 @@ class Loop:
             # The forward pass that began the first step was only a trial.
             self.stepping = False
             _probe.step_cancel()
-        self.fetch_ns, self.fetched = _probe.now(), False
+        self.fetch_ns, self.fetches = _probe.now(), 0
         return self.enter("DataLoader.__iter__", _probe.INPUT)
 
     def before_next(self, iterator: Any) -> int | None:
         if not self.is_free():
             return None
-        if self.fetched:
-            self.fetch_ns = _probe.now()
-        self.fetched = True
+        if not self.fetch_ns or self.fetches == _MOST_FETCHES:
+            self.fetch_ns, self.fetches = _probe.now(), 0
+        elif self.fetches:
+            self.fetch_ns = self.work_start_ns()
+        self.fetches += 1
         return self.enter("DataLoader.__next__", _probe.INPUT)
 
     def after_next(self, name: int) -> None:
