@@ -440,7 +440,8 @@ void ReadSettings(std::string_view input) {
   } else if (input[0] == 'c') {
     std::vector<CommandEntry> commands;
     commands.push_back({"agent", "", std::make_unique<Idle>()});
-    const auto words = std::to_array({"steptrace", "agent", "--config", file.path().c_str()});
+    const std::string path = file.path();
+    const auto words = std::to_array({"steptrace", "agent", "--config", path.c_str()});
     RunCommandLine(commands, words.size(), words.data());
   } else if (input[0] == 'b') {
     const TempFolder folder;
