@@ -4,6 +4,7 @@
 #include "collector/collector.h"
 #include "query/query_service.h"
 #include "storage/store.h"
+#include "trace/rpc_status.h"
 #include "trace/status.h"
 #include "trace/text.h"
 
@@ -82,9 +83,7 @@ absl::Status Connection::Explain(const absl::Status& status) const {
   }
   if (!absl::IsUnavailable(status) || message.starts_with("Kafka"))
     return Within("the collector at " + target_.collector, status);
-  // gRPC puts the cause last, after its own steps.
-  const size_t at = message.rfind(": ");
-  const std::string cause = at == std::string::npos ? message : message.substr(at + 2);
+  const std::string cause = CauseOfUnavailable(message);
   const bool listens = cause != "Connection refused" && !message.contains("DNS");
   if (const auto store = FindLocalStore();
       store && !listens && target_.collector == kDefaultCollector) {

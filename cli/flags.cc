@@ -6,7 +6,6 @@
 #include <map>
 #include <sstream>
 
-#include "absl/strings/str_replace.h"
 #include "agent/identity.h"
 #include "cli/caveats_output.h"
 #include "cli/terminal.h"
@@ -69,8 +68,7 @@ void AddTo(CLI::App& app, const Flag& flag) {
 absl::StatusOr<Source> ReadConfig(const std::string& path, std::span<const Declared> commands,
                                   const Declared& chosen) {
   ASSIGN_OR_RETURN(const std::string text, ReadWholeFile(path));
-  std::istringstream stream(
-      absl::StrReplaceAll(std::string(WithoutByteOrderMark(text)), {{"\r\n", "\n"}, {"\r", "\n"}}));
+  std::istringstream stream(WithUnixLineEnds(WithoutByteOrderMark(text)));
   Source general;
   Source specific;
   std::vector<CLI::ConfigItem> items;

@@ -18,9 +18,7 @@ std::string CauseOf(const absl::Status& status) {
   if (absl::IsDeadlineExceeded(status)) return "it is silent";
   if (absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status))
     return fmt::format("it refuses: {}. See --peer-token-file and --peer-cert", message);
-  // gRPC puts the cause last, after its own steps.
-  const size_t at = message.rfind(": ");
-  return absl::IsUnavailable(status) && at != std::string::npos ? message.substr(at + 2) : message;
+  return absl::IsUnavailable(status) ? CauseOfUnavailable(message) : message;
 }
 
 absl::Status CheckSameCluster(const pb::Member& member, const pb::Member& self) {

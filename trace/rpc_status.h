@@ -24,4 +24,10 @@ inline gpr_timespec DeadlineIn(std::chrono::nanoseconds time) {
                       gpr_time_from_nanos(time.count(), GPR_TIMESPAN));
 }
 
+// gRPC puts the cause last, after its own steps.
+inline std::string CauseOfUnavailable(const std::string& message) {
+  const size_t at = message.rfind(": ");
+  return at == std::string::npos ? message : message.substr(at + 2);
+}
+
 }  // namespace steptrace

@@ -78,6 +78,10 @@ std::string_view Unquoted(std::string_view json) {
   return quoted ? json.substr(1, json.size() - 2) : json;
 }
 
+std::string WithUnixLineEnds(std::string_view text) {
+  return absl::StrReplaceAll(std::string(text), {{"\r\n", "\n"}, {"\r", "\n"}});
+}
+
 std::string ShellWord(std::string_view text) {
   const std::string word(text);
   const bool plain = !word.empty() && std::ranges::all_of(word, [](char c) {

@@ -42,6 +42,8 @@ inline std::string_view WithoutByteOrderMark(std::string_view text) {
   return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
 }
 
+std::string WithUnixLineEnds(std::string_view text);
+
 // The decimal integer that is all of `text`.
 inline std::optional<int64_t> ParseInteger(std::string_view text) {
   int64_t value = 0;

@@ -76,9 +76,7 @@ absl::StatusOr<KafkaProperties> ReadKafkaProperties(const std::filesystem::path&
   const Conf trial(rd_kafka_conf_new(), rd_kafka_conf_destroy);
   KafkaProperties properties;
   int number = 0;
-  const std::vector<std::string> lines = absl::StrSplit(
-      absl::StrReplaceAll(std::string(WithoutByteOrderMark(text)), {{"\r\n", "\n"}, {"\r", "\n"}}),
-      '\n');
+  const std::vector<std::string> lines = absl::StrSplit(WithUnixLineEnds(text), '\n');
   for (std::string line : lines) {
     const std::string where = fmt::format("{}, line {}", path.string(), ++number);
     absl::StripAsciiWhitespace(&line);
