@@ -207,13 +207,14 @@ absl::StatusOr<std::optional<Expired>> Applier::Expire(Tier tier, int64_t before
     std::map<std::string, Expiry> jobs;
     int records = 0;
     absl::Status status =
-        store.ForEachArrival(tier, {oldest_ns_[place], before_ns}, [&](const pb::Arrival& arrival) {
+        store.ForEachArrival(tier, {oldest_ns_[place], before_ns}, [&](pb::Arrival& arrival) {
           oldest_ns_[place] = arrival.arrival_ns();
           for (size_t later = place + 1; later < oldest_ns_.size(); ++later)
             oldest_ns_[later] = std::min(oldest_ns_[later], arrival.arrival_ns());
           ASSIGN_OR_RETURN(JobWriter* const writer, Writer(arrival.job(), store, now_ns));
           Expiry& job =
-              jobs.try_emplace(arrival.job(), *writer, store, changes, expired).first->second;
+              jobs.try_emplace(arrival.job(), *writer, store, changes, expired, most_bytes)
+                  .first->second;
           RETURN_IF_ERROR(Within("job " + arrival.job(), job.Add(tier, arrival)));
           records += 1 + arrival.blocks().indexes_size() + arrival.runs().indexes_size();
           return records < kExpiredAtOnce && expired.bytes < most_bytes ? absl::OkStatus()

@@ -30,6 +30,12 @@ void CopyBlock(const Records& from, int at, Records& to) {
   to.add_bytes(from.bytes(at));
 }
 
+void DropFirstRuns(int count, Records& runs) {
+  runs.mutable_capture_ids()->ExtractSubrange(0, count, nullptr);
+  runs.mutable_starts_ns()->ExtractSubrange(0, count, nullptr);
+  runs.mutable_indexes()->ExtractSubrange(0, count, nullptr);
+}
+
 void Shrink(uint64_t bytes, pb::CaptureState& state) {
   state.set_bytes(state.bytes() - std::min(state.bytes(), bytes));
 }
@@ -44,30 +50,33 @@ absl::StatusOr<pb::CaptureState*> Expiry::Change(uint64_t capture_id) {
   return state;
 }
 
-absl::Status Expiry::Add(Tier tier, const pb::Arrival& arrival) {
+absl::Status Expiry::Add(Tier tier, pb::Arrival& arrival) {
   changes_.DeleteArrival(tier, arrival);
   if (writer_.empty() || arrival.job_first_arrival_ns() != job_.first_arrival_ns())
     return absl::OkStatus();
   return tier == Tier::kSteps ? ExpireSteps(arrival) : ExpireEvents(tier, arrival);
 }
 
-absl::Status Expiry::ExpireEvents(Tier tier, const pb::Arrival& arrival) {
-  const Records& blocks = arrival.blocks();
+absl::Status Expiry::ExpireEvents(Tier tier, pb::Arrival& arrival) {
+  Records& blocks = *arrival.mutable_blocks();
   IntervalSet notable;
-  if (tier == Tier::kEvents) {
-    changes_.PutArrival(Tier::kSteps, arrival);
+  if (tier == Tier::kEvents && !blocks.indexes().empty()) {
     Interval extent;
     for (int at = 0; at < blocks.indexes_size(); ++at)
       extent.Extend({blocks.starts_ns(at), blocks.starts_ns(at) + blocks.lengths_ns(at)});
-    if (!extent.IsSet()) return absl::OkStatus();
     ASSIGN_OR_RETURN(notable, store_.NotableTimes(job_, extent));
   }
   Records spared;
   for (int at = 0; at < blocks.indexes_size(); ++at) {
+    if (blocks.bytes(at) == 0) continue;
     const pb::Block block = RemainsOf(blocks, at);
     if (notable.LengthIn({block.start_ns(), block.end_ns() + 1}) > 0) {
       CopyBlock(blocks, at, spared);
       continue;
+    }
+    if (expired_.bytes >= most_bytes_) {
+      changes_.PutArrival(tier, arrival);
+      return absl::OkStatus();
     }
     ASSIGN_OR_RETURN(pb::CaptureState* const state, Change(blocks.capture_ids(at)));
     changes_.PutBlock(job_.name(), *state, block);
@@ -75,26 +84,24 @@ absl::Status Expiry::ExpireEvents(Tier tier, const pb::Arrival& arrival) {
     Shrink(blocks.bytes(at), *state);
     expired_.events += block.events();
     expired_.bytes += blocks.bytes(at) + 100;
+    blocks.set_bytes(at, 0);
   }
+  if (tier == Tier::kEvents) changes_.PutArrival(Tier::kSteps, arrival);
   if (spared.indexes().empty()) return absl::OkStatus();
-  pb::Arrival rest = arrival;
-  rest.clear_runs();
-  rest.mutable_blocks()->Swap(&spared);
-  changes_.PutArrival(Tier::kSparedEvents, rest);
+  arrival.clear_runs();
+  blocks.Swap(&spared);
+  changes_.PutArrival(Tier::kSparedEvents, arrival);
   return absl::OkStatus();
 }
 
-absl::Status Expiry::ExpireSteps(const pb::Arrival& arrival) {
-  job_.set_expired_arrivals(job_.expired_arrivals() + 1);
-  expired_.bytes += 2 * arrival.ByteSizeLong();
-  for (const int64_t end_ns : arrival.notable_ends_ns())
-    changes_.DeleteNotable(job_.name(), end_ns);
-  for (int at = 0; at < arrival.blocks().indexes_size(); ++at) {
-    ASSIGN_OR_RETURN(pb::CaptureState* const state, Change(arrival.blocks().capture_ids(at)));
-    changes_.DeleteBlock(job_.name(), *state, RemainsOf(arrival.blocks(), at));
-  }
-  const Records& runs = arrival.runs();
+absl::Status Expiry::ExpireSteps(pb::Arrival& arrival) {
+  Records& runs = *arrival.mutable_runs();
   for (int at = 0; at < runs.indexes_size(); ++at) {
+    if (expired_.bytes >= most_bytes_) {
+      DropFirstRuns(at, runs);
+      changes_.PutArrival(Tier::kSteps, arrival);
+      return absl::OkStatus();
+    }
     ASSIGN_OR_RETURN(pb::CaptureState* const state, Change(runs.capture_ids(at)));
     ASSIGN_OR_RETURN(const pb::StepRun run,
                      store_.StepRun(job_.name(), *state, runs.starts_ns(at), runs.indexes(at)));
@@ -110,6 +117,14 @@ absl::Status Expiry::ExpireSteps(const pb::Arrival& arrival) {
     Shrink(run.ByteSizeLong(), *state);
     expired_.steps += steps;
     expired_.bytes += run.GetCachedSize() + 50 * run.steps_size();
+  }
+  job_.set_expired_arrivals(job_.expired_arrivals() + 1);
+  expired_.bytes += 2 * arrival.ByteSizeLong();
+  for (const int64_t end_ns : arrival.notable_ends_ns())
+    changes_.DeleteNotable(job_.name(), end_ns);
+  for (int at = 0; at < arrival.blocks().indexes_size(); ++at) {
+    ASSIGN_OR_RETURN(pb::CaptureState* const state, Change(arrival.blocks().capture_ids(at)));
+    changes_.DeleteBlock(job_.name(), *state, RemainsOf(arrival.blocks(), at));
   }
   return absl::OkStatus();
 }

@@ -26,24 +26,26 @@ struct Expired {
 // the writer.
 class Expiry {
  public:
-  Expiry(JobWriter& writer, const Snapshot& store, Changes& changes, Expired& expired)
+  Expiry(JobWriter& writer, const Snapshot& store, Changes& changes, Expired& expired,
+         uint64_t most_bytes)
       : writer_(writer),
         job_(writer.state()),
         store_(store),
         changes_(changes),
-        expired_(expired) {}
+        expired_(expired),
+        most_bytes_(most_bytes) {}
 
-  // Deletes what the tier holds of the arrival, and lists what is left in the next tiers. An
-  // arrival's tiers must come in order.
-  absl::Status Add(Tier tier, const pb::Arrival& arrival);
+  // Deletes what the tier holds of the arrival, and lists what is left in the next tiers. Once
+  // `most_bytes` have expired, the rest stays in this tier. An arrival's tiers must come in order.
+  absl::Status Add(Tier tier, pb::Arrival& arrival);
 
   // Returns whether the job is gone. One that is still running stays, since it needs its
   // dictionary.
   absl::StatusOr<bool> Finish(int64_t now_ns);
 
  private:
-  absl::Status ExpireEvents(Tier tier, const pb::Arrival& arrival);
-  absl::Status ExpireSteps(const pb::Arrival& arrival);
+  absl::Status ExpireEvents(Tier tier, pb::Arrival& arrival);
+  absl::Status ExpireSteps(pb::Arrival& arrival);
   absl::StatusOr<pb::CaptureState*> Change(uint64_t capture_id);
 
   JobWriter& writer_;
@@ -51,6 +53,7 @@ class Expiry {
   const Snapshot& store_;
   Changes& changes_;
   Expired& expired_;
+  const uint64_t most_bytes_;
   absl::flat_hash_set<pb::CaptureState*> changed_;
   // By capture and index, and the numbers of their steps.
   absl::flat_hash_set<std::pair<uint64_t, uint32_t>> runs_;

@@ -96,6 +96,32 @@ Kineto TwentySteps(int64_t slow_step) {
   return trace;
 }
 
+TEST(Retention, OneLargeWriteGoesNoFurtherThanTheRoomThatIsWanted) {
+  Rig rig;
+  rig.Apply(BatchesOf(TwentySteps(12).Text(), "job", {.events_per_block = 1, .steps_per_run = 1}));
+  const auto expire_a_little = [&](Tier tier) {
+    rig.Reopen();
+    EXPECT_THAT(rig.Problems(), IsEmpty());
+    return Must(rig.applier().Expire(tier, kTimeLimit, 1, rig.now_ns));
+  };
+  uint64_t events = 40;
+  for (const Tier tier : {Tier::kEvents, Tier::kSparedEvents}) {
+    while (const std::optional<Expired> expired = expire_a_little(tier)) {
+      ASSERT_EQ(expired->events, 1);
+      ASSERT_EQ(rig.FirstJob().events(), --events);
+    }
+  }
+  ASSERT_EQ(events, 0);
+  for (int64_t oldest = 0; oldest < 20; ++oldest) {
+    const std::vector<pb::StepRow> rows = rig.Steps();
+    ASSERT_EQ(rows.size(), 20 - oldest);
+    EXPECT_EQ(rows[0].step().number(), oldest);
+    EXPECT_THAT(StepsWithEvents(rig), IsEmpty());
+    expire_a_little(Tier::kSteps);
+  }
+  EXPECT_THAT(Must(rig.store().Read().Jobs()), IsEmpty());
+}
+
 TEST(Retention, ANotableTimeIsFoundBehindAShorterOneWithinIt) {
   Rig rig;
   rig.Apply(BatchesOf(TwentySteps(12).Text(), "job", {.events_per_block = 1}));
