@@ -16,7 +16,6 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
-constexpr size_t kCommitBytes = size_t{16} << 20;
 // A write's records come from the brokers one by one, and should share a sync.
 constexpr auto kLinger = 5ms;
 // The history that every holder has once it has gone on from one topic to a new one.
@@ -58,7 +57,7 @@ class Follower::Reading {
       const Clock::time_point due = Clock::now() + kLinger;
       for (size_t bytes = 0; record;) {
         RETURN_IF_ERROR(Take(*record));
-        if ((bytes += record->value.size() + 100) > kCommitBytes) break;
+        if ((bytes += record->value.size() + 100) > follower_.committer_.commit_bytes()) break;
         record = consumer_->Next(
             std::max(0ms, std::chrono::ceil<std::chrono::milliseconds>(due - Clock::now())));
       }

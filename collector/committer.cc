@@ -13,8 +13,6 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kTidyPeriod = std::chrono::seconds(1);
 // Ranks deliver a step at nearly the same time. Waiting this long folds it once, not once a rank.
 constexpr int64_t kQuietNs = 5 * kSecond;
-// A commit closes with the request that takes it past this. It is in memory several times over.
-constexpr uint64_t kCommitBytes = uint64_t{16} << 20;
 
 }  // namespace
 
@@ -56,11 +54,16 @@ void Committer::AllowUpTo(uint64_t written_bytes) {
   submitted_.notify_one();
 }
 
+// A commit is in memory several times over, and on the disk twice while the log is flushed.
+uint64_t Committer::commit_bytes() const {
+  return std::min(uint64_t{16} << 20, store_.max_bytes().value_or(UINT64_MAX) / 16);
+}
+
 void Committer::CommitSome(std::unique_lock<std::mutex>& lock) {
   std::vector<pb::UploadRequest> requests;
   std::vector<Done> callbacks;
   const uint64_t room = holding() ? 0 : allowed_bytes_ - store_.written_bytes();
-  for (uint64_t bytes = 0; !uploads_.empty() && bytes < std::min(room, kCommitBytes);
+  for (uint64_t bytes = 0; !uploads_.empty() && bytes < std::min(room, commit_bytes());
        uploads_.pop_front()) {
     bytes += uploads_.front().bytes;
     requests.push_back(std::move(uploads_.front().request));

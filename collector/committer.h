@@ -35,6 +35,9 @@ class Committer : public Intake {
   void AllowUpTo(uint64_t written_bytes);
   bool holding() const { return store_.written_bytes() >= allowed_bytes_; }
 
+  // A commit closes with the request that takes it past this.
+  uint64_t commit_bytes() const;
+
  private:
   struct Upload {
     pb::UploadRequest request;

@@ -79,9 +79,10 @@ rocksdb::DBOptions DatabaseOptions(Database::Mode mode, uint64_t max_bytes) {
   return options;
 }
 
-std::vector<rocksdb::ColumnFamilyDescriptor> Families() {
+std::vector<rocksdb::ColumnFamilyDescriptor> Families(uint64_t max_bytes) {
   rocksdb::ColumnFamilyOptions records;
-  records.write_buffer_size = size_t{64} << 20;
+  // Writes wait when two are full. Nothing else bounds the log behind a slow flush.
+  records.write_buffer_size = std::min(max_bytes / 16, uint64_t{64} << 20);
   // Most of the bytes are compressed already, so only the last level is worth a harder try.
   records.compression = rocksdb::kLZ4Compression;
   records.bottommost_compression = rocksdb::kZSTD;
@@ -119,8 +120,9 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::
 #endif
   RETURN_IF_ERROR(FromRocksDb(
       mode == Mode::kReadOnly
-          ? rocksdb::DB::OpenForReadOnly(options, folder, Families(), &database->families_, &db)
-          : rocksdb::DB::Open(options, folder, Families(), &database->families_, &db)));
+          ? rocksdb::DB::OpenForReadOnly(options, folder, Families(max_bytes), &database->families_,
+                                         &db)
+          : rocksdb::DB::Open(options, folder, Families(max_bytes), &database->families_, &db)));
   database->db_ = std::unique_ptr<rocksdb::DB>(std::move(db));  // NOLINT(*-move-const-arg)
   const uint64_t found = database->db_->GetLatestSequenceNumber();
   if (found < acknowledged && mode != Mode::kSalvage) {

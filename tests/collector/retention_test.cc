@@ -187,6 +187,23 @@ TEST(Retention, AJobThatIsDeletedAndImportedAgainAgesAfresh) {
   EXPECT_THAT(StepsWithEvents(rig), ElementsAre(1));
 }
 
+TEST(Retention, ABacklogIsCommittedInSmallSharesOfTheCap) {
+  const TempFolder folder;
+  const auto store = Must(Store::Open(folder.path(), {.min_free_bytes = 0, .max_bytes = 1 << 20}));
+  Applier applier(*store, nullptr);
+  {
+    Committer committer(applier, *store);
+    committer.AllowUpTo(0);
+    for (int64_t step = 0; step < 10; ++step) {
+      pb::UploadRequest request;
+      *request.add_batches() = OneStep(step, 0, "job").at(0);
+      committer.Submit(std::move(request), 1 << 15, 0us,
+                       [](const auto& response) { EXPECT_TRUE(response.ok()); });
+    }
+  }
+  EXPECT_EQ(Must(store->Read().Job("job")).arrivals(), 5);
+}
+
 TEST(Retention, AClockThatJumpsAheadAgesDataOnlyALittleFaster) {
   AgeingClock clock;
   const std::chrono::steady_clock::time_point start;

@@ -10,7 +10,16 @@ import pytest
 from tests.e2e.test_live import OBEDIENT, Program, python
 from tests.e2e.traces import trace, write
 from tests.support import rpc
-from tests.support.processes import ENVIRONMENT, ROOT, STEPTRACE, WITH_PROBE, ask, eventually, run
+from tests.support.processes import (
+    ENVIRONMENT,
+    ROOT,
+    STEPTRACE,
+    WITH_PROBE,
+    ask,
+    eventually,
+    faults,
+    run,
+)
 
 VERSION_1 = ROOT / "tests/fixtures/version-1"
 
@@ -77,9 +86,10 @@ def test_a_job_that_pauses_until_all_its_steps_expire_loses_no_later_ones(cluste
     assert collector.ask("status")["batch_set_aside"] == 0
 
 
-def test_the_disk_cap_holds_and_takes_the_oldest_events_first(cluster):
+@pytest.mark.parametrize("sync_ms", [0, 40])
+def test_the_disk_cap_holds_and_takes_the_oldest_events_first(cluster, sync_ms):
     cap, store = 8 << 20, cluster.folder / "store"
-    collector = cluster.collector("--max-disk", cap)
+    collector = cluster.collector("--max-disk", cap, env=faults(root=store, sync_ms=sync_ms))
     sizes, done = [], threading.Event()
 
     def watch():
