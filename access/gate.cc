@@ -7,7 +7,6 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "access/local_user.h"
 #include "access/secrets.h"
@@ -95,8 +94,7 @@ absl::Status Gate::Reload() const {
   grants_.clear();
   absl::Status status = text.status();
   int number = 0;
-  const std::vector<std::string> lines = absl::StrSplit(
-      absl::StrReplaceAll(text.value_or(""), {{"\r\n", "\n"}}), absl::ByAnyChar("\r\n"));
+  const std::vector<std::string> lines = absl::StrSplit(WithUnixLineEnds(text.value_or("")), '\n');
   for (const std::string& line : lines) {
     status.Update(Within(fmt::format("{}, line {}", options_->access_file.string(), ++number),
                          AddLine(line, grants_)));
